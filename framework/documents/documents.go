@@ -1,0 +1,80 @@
+// Package documents reads Kubernetes objects from files as people save them.
+package documents
+
+import (
+	"bytes"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"strings"
+
+	"golang.org/x/text/encoding/unicode"
+	"golang.org/x/text/transform"
+	"k8s.io/apimachinery/pkg/util/yaml"
+)
+
+// MaxSize is the largest file that Read takes.
+const MaxSize = 8 << 20
+
+// Document is one object of a file.
+type Document struct {
+	APIVersion, Kind string
+	JSON             json.RawMessage
+}
+
+// Read returns the objects in a YAML or JSON file, with lists flattened.
+func Read(path string) ([]Document, error) {
+	f, err := os.Open(path)
+	if err != nil {
+		return nil, err
+	}
+	defer f.Close()
+	text, err := io.ReadAll(io.LimitReader(transform.NewReader(f, unicode.BOMOverride(unicode.UTF8.NewDecoder())), MaxSize+1))
+	if err != nil {
+		return nil, err
+	}
+	if len(text) > MaxSize {
+		return nil, fmt.Errorf("%s is larger than %d MiB", path, MaxSize>>20)
+	}
+	var all []Document
+	decoder := yaml.NewYAMLOrJSONDecoder(bytes.NewReader(text), 4096)
+	for n := 1; ; n++ {
+		var raw json.RawMessage
+		err := decoder.Decode(&raw)
+		if errors.Is(err, io.EOF) {
+			return all, nil
+		}
+		if err == nil {
+			all, err = appendFlat(all, raw)
+		}
+		if err != nil {
+			return nil, fmt.Errorf("%s, document %d: %w", path, n, err)
+		}
+	}
+}
+
+func appendFlat(all []Document, raw json.RawMessage) ([]Document, error) {
+	if len(raw) == 0 || string(raw) == "null" {
+		return all, nil
+	}
+	var head struct {
+		APIVersion string            `json:"apiVersion"`
+		Kind       string            `json:"kind"`
+		Items      []json.RawMessage `json:"items"`
+	}
+	if json.Unmarshal(raw, &head) != nil || head.Kind == "" {
+		return nil, errors.New("not a Kubernetes object: it has no kind")
+	}
+	if !strings.HasSuffix(head.Kind, "List") {
+		return append(all, Document{head.APIVersion, head.Kind, raw}), nil
+	}
+	var err error
+	for _, item := range head.Items {
+		if all, err = appendFlat(all, item); err != nil {
+			return nil, err
+		}
+	}
+	return all, nil
+}

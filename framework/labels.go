@@ -1,0 +1,70 @@
+package framework
+
+import (
+	"fmt"
+	"slices"
+
+	"github.com/onsi/ginkgo/v2"
+	e2e "k8s.io/kubernetes/test/e2e/framework"
+
+	"github.com/nodeshutdowne2e/node-shutdown-e2e/framework/catalog"
+	"github.com/nodeshutdowne2e/node-shutdown-e2e/framework/contract"
+)
+
+// Labels for specs and areas.
+var (
+	GracefulShutdown = ginkgo.Label("Feature:GracefulNodeShutdown")
+	ByPodPriority    = Labels(ginkgo.Label("Feature:GracefulNodeShutdownBasedOnPodPriority"), Since(23))
+
+	// Slow specs run only when a filter asks for them.
+	Slow = ginkgo.Label(catalog.Slow)
+	// NoNode marks a spec that boots no node, and so needs no kubelet.
+	NoNode = ginkgo.Label(catalog.NoNode)
+	// NeedsControllers gives a spec RBAC, the controller manager and the scheduler.
+	NeedsControllers = ginkgo.Label(catalog.NeedsControllers)
+	NeedsHAProxy     = ginkgo.Label(catalog.NeedsHAProxy)
+	// NeedsSystemd skips a spec on a host without systemd.
+	NeedsSystemd = ginkgo.Label(catalog.NeedsSystemd)
+	// NeedsConfigFile skips a spec in a run without KUBELET_CONFIG_FILE.
+	NeedsConfigFile = ginkgo.Label(catalog.NeedsConfigFile)
+)
+
+// Long starts a spec before the others, so that it does not hold up the run's end.
+const Long = ginkgo.SpecPriority(1)
+
+// Labels joins sets of labels.
+func Labels(sets ...ginkgo.Labels) ginkgo.Labels { return slices.Concat(sets...) }
+
+// Since skips a spec on kubelets before 1.minor.
+func Since(minor int) ginkgo.Labels { return ginkgo.Label(fmt.Sprint(catalog.KubeletPrefix, minor)) }
+
+// SinceAPIServer skips a spec on control planes before 1.minor.
+func SinceAPIServer(minor int) ginkgo.Labels {
+	return ginkgo.Label(fmt.Sprint(catalog.APIServerPrefix, minor))
+}
+
+// Issue names reports in kubernetes/kubernetes.
+func Issue(numbers ...int) ginkgo.Labels {
+	var labels ginkgo.Labels
+	for _, n := range numbers {
+		labels = append(labels, fmt.Sprint(catalog.IssuePrefix, n))
+	}
+	return labels
+}
+
+// KnownIssue marks a spec that asserts the right behaviour, and is known to
+// fail this one check on every release.
+func KnownIssue(check contract.ID, issues ...int) ginkgo.Labels {
+	return append(Issue(issues...), catalog.KnownIssue, catalog.CheckPrefix+string(check))
+}
+
+// FixedIn marks a spec that is a known issue on kubelets before 1.minor.
+func FixedIn(minor int, check contract.ID, issues ...int) ginkgo.Labels {
+	return append(Issue(issues...), fmt.Sprint(catalog.FixedInPrefix, minor), catalog.CheckPrefix+string(check))
+}
+
+// Area declares a group of specs, whose name is also its label.
+func Area(name string, labels ginkgo.Labels, body func(f *Framework)) bool {
+	ginkgo.GinkgoHelper()
+	return e2e.SIGDescribe("node")(name, ginkgo.Label(name), labels, func() { body(newFramework()) })
+}

@@ -1,0 +1,124 @@
+// Package launcher is one run from the outside: its knobs, preflight, the
+// sandbox that holds it, Ginkgo, and the exit status.
+package launcher
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"os/signal"
+	"path/filepath"
+	"slices"
+	"strings"
+	"syscall"
+	"time"
+
+	"github.com/nodeshutdowne2e/node-shutdown-e2e/framework/report"
+)
+
+// Settings that the Makefile and the package's script give the launcher. They are not for users.
+var plumbing = []Knob{
+	{Name: "E2E_COMMAND"}, // how the user started the run
+	{Name: "E2E_PARENT"},  // a process whose end ends the run
+	{Name: "REMOTE"},
+}
+
+// Main runs the launcher, and returns its exit status.
+func Main(args []string) int {
+	if slices.Equal(args, []string{insideVerb}) && os.Getpid() == 1 {
+		return exit(inside())
+	}
+	began := time.Now()
+	values, err := ReadKnobs(slices.Concat(Knobs, plumbing), args, os.Getenv)
+	if errors.Is(err, ErrHelp) {
+		PrintHelp(os.Stdout, Knobs)
+		return report.Green
+	}
+	status := report.CouldNotJudge
+	if err == nil {
+		status, err = launch(values, began)
+	}
+	if err != nil {
+		return exit(errors.Join(err, ReportSetUpFailure(values["ARTIFACTS"], err)))
+	}
+	return status
+}
+
+func exit(err error) int {
+	if err == nil {
+		return report.Green
+	}
+	fmt.Fprintln(os.Stderr, "error:", err)
+	return report.CouldNotJudge
+}
+
+func launch(values Values, began time.Time) (int, error) {
+	ctx, stop := signal.NotifyContext(context.Background(), syscall.SIGINT, syscall.SIGTERM, syscall.SIGHUP)
+	defer stop()
+	if remote, err := values.Bool("REMOTE", false); remote || err != nil {
+		return 0, cmp.Or(err, errors.New("REMOTE=true needs a checkout: run `make test-e2e-node REMOTE=true` there"))
+	}
+	self, err := os.Executable()
+	if err != nil {
+		return 0, err
+	}
+	knobs := Values{}
+	for _, k := range Knobs {
+		if value, ok := values[k.Name]; ok {
+			knobs[k.Name] = value
+		}
+	}
+	options, err := ParseOptions(knobs)
+	if err != nil {
+		return 0, err
+	}
+	p, err := preflight(ctx, options, filepath.Dir(self), cmp.Or(values["E2E_COMMAND"], os.Args[0]))
+	if err != nil {
+		return 0, err
+	}
+	if p.dryRun {
+		for _, s := range p.Specs {
+			fmt.Printf("%s [%s]\n", s.Title, strings.Join(s.Labels, ", "))
+		}
+		return report.Green, nil
+	}
+	if os.Geteuid() != 0 {
+		return 0, becomeRoot(ctx, self, values)
+	}
+	ctx = untilGone(ctx, values["E2E_PARENT"])
+
+	if p.settings.Artifacts, err = MakeArtifacts(values["ARTIFACTS"]); err != nil {
+		return 0, err
+	}
+	for _, note := range p.notes {
+		fmt.Println(note)
+	}
+	for round := 1; ; round, began = round+1, time.Now() {
+		status := p.runAndReport(ctx, began)
+		if status != report.Green || !p.untilFailure || ctx.Err() != nil {
+			return status, nil
+		}
+		fmt.Printf("\nRun %d was green. Running again.\n", round)
+	}
+}
+
+func (p *plan) runAndReport(ctx context.Context, began time.Time) int {
+	artifacts := p.settings.Artifacts
+	run := report.Run{Facts: p.facts, Began: began}
+	run.Err = clearArtifacts(artifacts, p.Specs)
+	if run.Err == nil {
+		run.Err = p.run(ctx)
+	}
+	run.Results, run.Duration = report.Collect(artifacts, p.Specs), time.Since(began)
+	if err := errors.Join(run.Write(artifacts), giveArtifacts(artifacts)); err != nil {
+		run.Err = errors.Join(run.Err, err)
+	}
+	// A run that never reached a spec has one thing to say.
+	if slices.ContainsFunc(run.Results, func(r report.Result) bool { return r.Duration > 0 }) || run.Err == nil {
+		run.PrintTable(os.Stdout, artifacts)
+	}
+	exit(run.Err)
+	return run.ExitStatus()
+}

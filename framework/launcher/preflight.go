@@ -1,0 +1,183 @@
+package launcher
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+	"runtime"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/kballard/go-shellquote"
+	"golang.org/x/sync/errgroup"
+	"golang.org/x/sys/unix"
+
+	"github.com/nodeshutdowne2e/node-shutdown-e2e/framework/catalog"
+	"github.com/nodeshutdowne2e/node-shutdown-e2e/framework/contract"
+	"github.com/nodeshutdowne2e/node-shutdown-e2e/framework/layout"
+	"github.com/nodeshutdowne2e/node-shutdown-e2e/framework/node/kubeletconfig"
+	"github.com/nodeshutdowne2e/node-shutdown-e2e/framework/report"
+	"github.com/nodeshutdowne2e/node-shutdown-e2e/framework/workload/manifest"
+)
+
+// plan is a run that has passed preflight.
+type plan struct {
+	Options
+	Selection
+	programs programs
+	facts    []report.Fact
+	notes    []string
+}
+
+// preflight finds everything that can be found wrong without root.
+func preflight(ctx context.Context, o Options, binDir, command string) (*plan, error) {
+	p := &plan{Options: o}
+	var err error
+	if p.programs, err = findPrograms(binDir, o.Values); err != nil {
+		return nil, err
+	}
+	var kubelet, containerd string
+	var kubeletErr, containerdErr error
+	var probes errgroup.Group
+	probes.Go(func() (err error) { p.Selection, err = o.Select(ctx, p.programs[layout.Suite]); return err })
+	if o.dryRun {
+		return p, probes.Wait()
+	}
+	probes.Go(func() (err error) {
+		p.settings.APIServerVersion, err = p.programs.version(ctx, layout.APIServer, "--etcd-servers")
+		return err
+	})
+	kubelet, kubeletErr = p.programs.version(ctx, layout.Kubelet, "--node-ip")
+	containerd, containerdErr = p.programs.version(ctx, layout.Containerd, "container runtime")
+	if err := probes.Wait(); err != nil {
+		return nil, err
+	}
+
+	p.facts = []report.Fact{{Name: "kube-apiserver", Value: p.settings.APIServerVersion}}
+	var packages []layout.Program
+	if p.anyHas(catalog.NeedsHAProxy) {
+		packages = append(packages, layout.HAProxy)
+	}
+	if p.anyLacks(catalog.NoNode) {
+		if err := errors.Join(kubeletErr, containerdErr); err != nil {
+			return nil, err
+		}
+		if err := checkSkew(kubelet, p.settings.APIServerVersion, containerd); err != nil {
+			return nil, err
+		}
+		p.settings.KubeletVersion, p.settings.Systemd = kubelet, findSystemd()
+		if p.settings.Logind == layout.SystemdLogind && p.settings.Systemd == "" {
+			return nil, errors.New("LOGIND=systemd needs systemd and systemd-logind: install the systemd package, or use LOGIND=fake")
+		}
+		packages = append(packages, layout.Runc, layout.DBus)
+		p.facts = slices.Insert(p.facts, 0, report.Fact{Name: "kubelet", Value: kubelet})
+		p.facts = append(p.facts, report.Fact{Name: "containerd", Value: containerd}, report.Fact{Name: "logind", Value: string(p.settings.Logind)})
+	} else {
+		delete(p.programs, layout.Kubelet)
+	}
+	if p.settings.Scale > 1 {
+		p.facts = append(p.facts, report.Fact{Name: "time-scale", Value: fmt.Sprint(p.settings.Scale)})
+	}
+	p.settings.Again = again(command, o.Values)
+	return p, errors.Join(p.programs.fromDistribution(packages...), p.readKubeletConfig(), p.readManifest())
+}
+
+func checkSkew(kubelet, apiServer, containerd string) error {
+	k, a := contract.Minor(kubelet), contract.Minor(apiServer)
+	stamped := strings.HasPrefix(kubelet, "v1.") && strings.HasPrefix(apiServer, "v1.")
+	if stamped && (k+3 < a || k > a+1) {
+		return fmt.Errorf("kubelet %s is too far from kube-apiserver %s: it may be from three minor versions older to one newer. "+
+			"Set KUBE_BIN_DIR to a folder with both, or boot no node with LABEL_FILTER=%s", kubelet, apiServer, catalog.NoNode)
+	}
+	if k >= catalog.FirstKubelet && k < 23 && !strings.HasPrefix(strings.TrimPrefix(containerd, "v"), "1.") {
+		return fmt.Errorf("kubelet %s speaks only CRI v1alpha2, which containerd %s has dropped: set CONTAINERD to a containerd 1.6 or 1.7", kubelet, containerd)
+	}
+	return nil
+}
+
+func (p *plan) readKubeletConfig() error {
+	path := p.Values["KUBELET_CONFIG_FILE"]
+	if path == "" {
+		return nil
+	}
+	var err error
+	if p.settings.KubeletConfig, err = kubeletconfig.Load(path); err != nil {
+		return fmt.Errorf("KUBELET_CONFIG_FILE: %w", err)
+	}
+	fields, err := kubeletconfig.Parse(p.settings.KubeletConfig)
+	if changed := kubeletconfig.Overridden(fields, contract.Minor(p.settings.KubeletVersion)); len(changed) > 0 {
+		p.notes = append(p.notes, fmt.Sprintf("The sandbox or the spec overrides these fields of %s: %s", path, strings.Join(changed, ", ")))
+	}
+	return err
+}
+
+func (p *plan) readManifest() error {
+	archive := p.Values["IMAGE_ARCHIVE"]
+	if archive == "" {
+		return nil
+	}
+	images, err := manifest.ReadImages(archive)
+	if err != nil {
+		return fmt.Errorf("IMAGE_ARCHIVE: %w", err)
+	}
+	// A node's disk is memory, and holds each layer both packed and unpacked.
+	if info, err := os.Stat(archive); err == nil && info.Size() > memory()/4 {
+		return fmt.Errorf("IMAGE_ARCHIVE has %d MiB, and may have at most a quarter of this machine's %d MiB of memory", info.Size()>>20, memory()>>20)
+	}
+	p.settings.ImageAliases = images.Aliases()
+	if p.settings.Manifest, err = manifest.Load(p.Values["MANIFEST"], images); err != nil {
+		return fmt.Errorf("MANIFEST: %w", err)
+	}
+	return nil
+}
+
+// again is the command that repeats a run, less its filters.
+func again(command string, v Values) string {
+	for _, arg := range v.Args() {
+		name, value, _ := strings.Cut(arg, "=")
+		if !slices.Contains([]string{"FOCUS", "SKIP", "LABEL_FILTER", "ARTIFACTS", "PARALLELISM", "RUN_UNTIL_FAILURE", "TIMEOUT"}, name) {
+			command += " " + name + "=" + shellquote.Join(value)
+		}
+	}
+	return command
+}
+
+func memory() int64 {
+	var info unix.Sysinfo_t
+	_ = unix.Sysinfo(&info) // cannot fail
+	total := int64(info.Totalram) * int64(info.Unit)
+	// In a pod, the limit is the cgroup's.
+	if limit, ok := readNumber("/sys/fs/cgroup/memory.max"); ok {
+		total = min(total, limit)
+	}
+	return total
+}
+
+func readNumber(path string) (int64, bool) {
+	data, _ := os.ReadFile(filepath.Clean(path))
+	n, err := strconv.ParseInt(strings.TrimSpace(string(data)), 10, 64)
+	return n, err == nil
+}
+
+// procs is how many specs run at once. Most of a spec is waiting, so it is
+// many times the cores, within what memory and inotify allow.
+func (p *plan) procs() int {
+	if p.parallelism > 0 {
+		return min(p.parallelism, len(p.Specs))
+	}
+	const (
+		perCore        = 11
+		memoryPerSpec  = 256 << 20
+		inotifyPerSpec = 12 // a node takes up to 9, and some specs have two
+		inotifyForHost = 32
+	)
+	// GOMAXPROCS follows a pod's CPU limit.
+	limit := min(int64(perCore*runtime.GOMAXPROCS(0))/int64(p.settings.Scale), memory()/memoryPerSpec-4, maxParallelism)
+	if instances, ok := readNumber("/proc/sys/fs/inotify/max_user_instances"); ok {
+		limit = min(limit, (instances-inotifyForHost)/inotifyPerSpec)
+	}
+	return min(max(int(limit), 1), len(p.Specs))
+}

@@ -1,0 +1,60 @@
+package launcher
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"os/exec"
+	"strconv"
+	"syscall"
+
+	"golang.org/x/sys/unix"
+)
+
+// becomeRoot replaces this process by the same run under sudo. It returns only on failure.
+func becomeRoot(ctx context.Context, self string, values Values) error {
+	const need = "the run needs root to create its sandboxes"
+	sudo, err := exec.LookPath("sudo")
+	if err != nil {
+		return errors.New(need + ", and there is no sudo: run it as root")
+	}
+	if exec.CommandContext(ctx, sudo, "-n", "true").Run() != nil {
+		fmt.Println("Asking sudo: " + need + ".")
+		// sudo asks on the terminal, and fails at once if there is none.
+		if exec.CommandContext(ctx, sudo, "-v").Run() != nil {
+			return errors.New(need + ", and sudo refused or could not ask for a password: run it as root, or from a terminal")
+		}
+	}
+	return syscall.Exec(sudo, append([]string{"sudo", "--", self}, values.Args()...), os.Environ())
+}
+
+// untilGone ends the context when the process does: killing make must not leave its run going.
+func untilGone(ctx context.Context, pid string) context.Context {
+	n, err := strconv.Atoi(pid)
+	if err != nil {
+		return ctx
+	}
+	fd, err := unix.PidfdOpen(n, 0)
+	if err != nil {
+		return ctx
+	}
+	ctx, cancel := context.WithCancel(ctx)
+	go func() {
+		defer cancel()
+		for err := error(unix.EINTR); errors.Is(err, unix.EINTR); {
+			_, err = unix.Poll([]unix.PollFd{{Fd: int32(fd), Events: unix.POLLIN}}, -1)
+		}
+	}()
+	return ctx
+}
+
+// user is who started the run, through sudo or not.
+func user() (uid, gid int) {
+	uid, uidErr := strconv.Atoi(os.Getenv("SUDO_UID"))
+	gid, gidErr := strconv.Atoi(os.Getenv("SUDO_GID"))
+	if os.Geteuid() != 0 || uidErr != nil || gidErr != nil {
+		return os.Geteuid(), os.Getegid()
+	}
+	return uid, gid
+}

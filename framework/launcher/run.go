@@ -1,0 +1,136 @@
+package launcher
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"path/filepath"
+	"strings"
+	"syscall"
+	"time"
+
+	"golang.org/x/term"
+
+	"github.com/nodeshutdowne2e/node-shutdown-e2e/framework/catalog"
+	"github.com/nodeshutdowne2e/node-shutdown-e2e/framework/controlplane"
+	"github.com/nodeshutdowne2e/node-shutdown-e2e/framework/layout"
+	"github.com/nodeshutdowne2e/node-shutdown-e2e/framework/logind"
+	"github.com/nodeshutdowne2e/node-shutdown-e2e/framework/sandbox"
+)
+
+const (
+	insideVerb = "inside"
+	jobFile    = layout.Root + "/job.json"
+	// interruptGrace is how long specs get to save their logs after Ctrl-C.
+	interruptGrace = 5 * time.Second
+	needsPrivilege = "the run needs a kernel with namespaces and writable cgroups, and in a container the right to use them (`privileged: true`)"
+)
+
+// job is what the launcher's other half, inside the sandbox, has to do.
+type job struct {
+	Ginkgo   []string
+	Planes   []controlplane.Plane
+	Nodes    bool
+	UID, GID int
+}
+
+// run runs the selected specs in a sandbox, and returns once all of it is gone.
+// The specs' verdicts are in the artifacts; the error is the run's own.
+func (p *plan) run(ctx context.Context) (err error) {
+	claim, err := sandbox.NewClaim(ctx)
+	if err != nil {
+		return fmt.Errorf("%w: %s", err, needsPrivilege)
+	}
+	defer func() { err = errors.Join(err, claim.Release()) }()
+	suite, err := claim.Child(layout.SuiteCgroup)
+	if err == nil {
+		err = errors.Join(claim.SetWeight(sandbox.Timed), suite.SetWeight(sandbox.Timed))
+	}
+	if err != nil {
+		return fmt.Errorf("%w: %s", err, needsPrivilege)
+	}
+	p.settings.Cgroup = claim.Cgroup
+	spec, err := p.sandboxSpec()
+	if err != nil {
+		return err
+	}
+
+	complaints, stderr, err := os.Pipe()
+	if err != nil {
+		return err
+	}
+	defer complaints.Close()
+	fmt.Printf("Running %d of the specs, %d at a time. Results go to %s\n", len(p.Specs), p.procs(), p.settings.Artifacts)
+	box, err := sandbox.Start(spec, sandbox.Options{Init: p.programs[layout.SandboxInit], Cgroup: suite, Stdout: os.Stdout, Stderr: stderr})
+	_ = stderr.Close()
+	if err != nil {
+		return fmt.Errorf("%w: %s", err, needsPrivilege)
+	}
+	// Ginkgo ends the run at TIMEOUT. This is for when it cannot.
+	ctx, cancel := context.WithTimeout(ctx, p.Timeout+time.Minute)
+	defer cancel()
+	defer context.AfterFunc(ctx, func() {
+		_ = box.Signal(syscall.SIGINT) // fails only if it has ended already
+		select {
+		case <-box.Done():
+		case <-time.After(p.settings.Scale.Of(interruptGrace)):
+			box.Kill()
+		}
+	})()
+	text, _ := io.ReadAll(complaints)
+	switch status := box.Wait(); {
+	case ctx.Err() != nil:
+		return errors.New("the run was interrupted")
+	case len(text) > 0:
+		return errors.New(strings.TrimSpace(strings.TrimPrefix(string(text), "error:")))
+	case status.Code != 0:
+		return fmt.Errorf("the run's sandbox ended with %s", status)
+	}
+	return nil
+}
+
+func (p *plan) sandboxSpec() (sandbox.Spec, error) {
+	j := job{Nodes: p.anyLacks(catalog.NoNode)}
+	j.UID, j.GID = user()
+	if p.anyLacks(catalog.NeedsControllers) {
+		j.Planes = append(j.Planes, controlplane.Bare)
+	}
+	if p.anyHas(catalog.NeedsControllers) {
+		j.Planes = append(j.Planes, controlplane.Full)
+	}
+	j.Ginkgo = []string{
+		layout.Ginkgo.Path(), fmt.Sprint("--procs=", p.procs()), "--timeout=" + p.Timeout.String(), "--silence-skips",
+		"--output-interceptor-mode=none", "--grace-period=" + p.settings.Scale.Of(interruptGrace/2).String(),
+	}
+	if !term.IsTerminal(int(os.Stdout.Fd())) {
+		j.Ginkgo = append(j.Ginkgo, "--no-color")
+	}
+	j.Ginkgo = append(append(j.Ginkgo, prefixed("--", p.flags)...), layout.Suite.Path())
+
+	jobJSON, jobErr := json.Marshal(j)
+	settingsJSON, settingsErr := json.Marshal(p.settings)
+	spec := sandbox.Spec{
+		Hostname: "node-shutdown-e2e",
+		Binds:    []sandbox.Bind{{Source: p.settings.Artifacts, Target: layout.Artifacts, Writable: true}},
+		Files:    map[string][]byte{jobFile: jobJSON, layout.SettingsFile: settingsJSON, layout.UserFile: nil},
+		Argv:     []string{layout.Launcher.Path(), insideVerb},
+		// Nothing else of the caller's: no KUBECONFIG, no proxy, no bus address.
+		Env: []string{"PATH=" + layout.SearchPath, "HOME=" + layout.Temp, "TMPDIR=" + layout.Temp},
+	}
+	for program, path := range p.programs {
+		spec.Binds = append(spec.Binds, sandbox.Bind{Source: path, Target: program.Path()})
+	}
+	if archive := p.Values["IMAGE_ARCHIVE"]; archive != "" {
+		spec.Binds = append(spec.Binds, sandbox.Bind{Source: archive, Target: layout.UserImages})
+	}
+	// The sandbox's /run hides the host's, but one spec judges the logind files there.
+	for _, name := range logind.ConfigFiles("") {
+		if data, err := os.ReadFile(filepath.Clean(name)); err == nil && strings.HasPrefix(name, "/run/") {
+			spec.Files[name] = data
+		}
+	}
+	return spec, errors.Join(jobErr, settingsErr)
+}

@@ -1,0 +1,81 @@
+// Package layout names what the launcher and the suite agree on: the paths and
+// addresses inside a run's sandbox, and the settings of the run.
+//
+// The launcher mounts whatever the user chose at these fixed places, so no
+// other package meets a user's path.
+package layout
+
+import (
+	"fmt"
+	"net/netip"
+	"path/filepath"
+)
+
+// Paths in the run's sandbox. All but Artifacts are in memory.
+const (
+	Root         = "/run/e2e"
+	BinDir       = Root + "/bin"
+	Artifacts    = Root + "/artifacts"
+	PKI          = Root + "/pki"
+	Nodes        = Root + "/nodes"
+	Planes       = Root + "/planes"
+	Locks        = Root + "/locks"
+	Temp         = Root + "/tmp"
+	SettingsFile = Root + "/settings.json"
+	Console      = Root + "/console" // a FIFO to the terminal
+	WitnessImage = Root + "/witness.tar"
+	UserImages   = Root + "/images.tar"
+)
+
+// Program is the file name of an executable in BinDir.
+type Program string
+
+// The programs of a run.
+const (
+	Kubelet           Program = "kubelet"
+	APIServer         Program = "kube-apiserver"
+	ControllerManager Program = "kube-controller-manager"
+	Scheduler         Program = "kube-scheduler"
+	Etcd              Program = "etcd"
+	Containerd        Program = "containerd"
+	Shim              Program = "containerd-shim-runc-v2"
+	Ctr               Program = "ctr"
+	CNIPtp            Program = "ptp"
+	CNILoopback       Program = "loopback"
+	CNIHostLocal      Program = "host-local"
+	Runc              Program = "runc"
+	DBus              Program = "dbus-daemon"
+	HAProxy           Program = "haproxy"
+	Ginkgo            Program = "ginkgo"
+	Suite             Program = "e2e_node.test"
+	SandboxInit       Program = "sandbox-init"
+	Witness           Program = "witness"
+	Candidate         Program = "candidate"
+	Launcher          Program = "launcher"
+)
+
+// Path is where the program is, in the run's sandbox and on every node.
+func (p Program) Path() string { return filepath.Join(BinDir, string(p)) }
+
+// SearchPath is PATH in every sandbox.
+const SearchPath = BinDir + ":/usr/sbin:/usr/bin:/sbin:/bin"
+
+// Gateway is the bridge's address. Control planes listen on it. The range is
+// reserved for benchmarks (RFC 2544), and has no route out of the run.
+var Gateway = netip.MustParsePrefix("198.18.0.254/24")
+
+// MaxNodes is how many nodes can be up at once.
+const MaxNodes = 250
+
+// NodeAddress is the address of the node in the given slot.
+func NodeAddress(slot int) netip.Prefix {
+	return netip.MustParsePrefix(fmt.Sprintf("198.18.0.%d/24", slot+1))
+}
+
+// PodRange holds the pod addresses of the node in the given slot.
+func PodRange(slot int) netip.Prefix {
+	return netip.MustParsePrefix(fmt.Sprintf("198.19.%d.0/24", slot+1))
+}
+
+// SuiteCgroup, beneath the run's, holds Ginkgo and the shared control planes.
+const SuiteCgroup = "suite"

@@ -1,0 +1,212 @@
+package node
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"maps"
+	"net"
+	"os"
+	"path/filepath"
+	"strings"
+	"sync"
+
+	"k8s.io/apimachinery/pkg/util/uuid"
+
+	"github.com/nodeshutdowne2e/node-shutdown-e2e/framework/layout"
+	"github.com/nodeshutdowne2e/node-shutdown-e2e/framework/logind"
+	"github.com/nodeshutdowne2e/node-shutdown-e2e/framework/sandbox"
+	"github.com/nodeshutdowne2e/node-shutdown-e2e/framework/timeline"
+)
+
+// Paths on a node.
+const (
+	logDir      = "/var/log/node"
+	stateDir    = "/var/lib/e2e"
+	agentSocket = stateDir + "/agent.sock"
+)
+
+// kubeletSysctls are the values that a kubelet would otherwise set for the whole host.
+var kubeletSysctls = map[string]string{
+	"vm.overcommit_memory": "1", "vm.panic_on_oom": "0", "kernel.panic": "10", "kernel.panic_on_oops": "1",
+	"kernel.keys.root_maxkeys": "1000000", "kernel.keys.root_maxbytes": "25000000",
+}
+
+// boot is a node from power-on to power cut.
+type boot struct {
+	node   *Node
+	id     string
+	cgroup sandbox.Cgroup
+	box    *sandbox.Sandbox
+	cable  *sandbox.Cable
+	agent  *sandbox.Agent
+
+	bus     *sandbox.Process
+	standIn *logind.StandIn
+	client  *logind.Client
+	kubelet *kubelet
+
+	// on ends when the power is cut.
+	on  context.Context //nolint:containedctx // the lifetime of the boot
+	off context.CancelFunc
+	cut sync.Once
+}
+
+// closeAtPowerCut ties c to the boot.
+func (b *boot) closeAtPowerCut(c io.Closer) { context.AfterFunc(b.on, func() { _ = c.Close() }) }
+
+// PowerOn boots the node from its disk, as far as a running container runtime.
+func (n *Node) PowerOn(ctx context.Context) error {
+	if err := n.StartMachine(ctx); err != nil {
+		return err
+	}
+	return n.current().startRuntime(ctx)
+}
+
+// StartMachine boots the node as far as its bus and logind.
+func (n *Node) StartMachine(ctx context.Context) error {
+	b := &boot{node: n, id: string(uuid.NewUUID())}
+	b.on, b.off = context.WithCancel(context.Background())
+	n.mu.Lock()
+	n.boot = b
+	n.boots++
+	n.mu.Unlock()
+	n.record(timeline.Boot, "")
+
+	if err := b.startSandbox(ctx); err != nil {
+		return err
+	}
+	if n.opt.noBus {
+		return nil
+	}
+	return b.startBus(ctx)
+}
+
+func (b *boot) startSandbox(ctx context.Context) error {
+	n := b.node
+	spec, err := b.sandboxSpec()
+	if err != nil {
+		return err
+	}
+	if b.cgroup, err = n.cgroup.Child(fmt.Sprint("boot-", n.boots)); err != nil {
+		return err
+	}
+	listener, err := new(net.ListenConfig).Listen(ctx, "unix", n.Root()+agentSocket)
+	if err != nil {
+		return err
+	}
+	defer listener.Close()
+	console, err := sandbox.OpenLog(filepath.Join(n.logDir(), "console.log"))
+	if err != nil {
+		return err
+	}
+	defer console.Close()
+	b.box, err = sandbox.Start(spec, sandbox.Options{
+		Init: layout.SandboxInit.Path(), Cgroup: b.cgroup, Stdout: console, Stderr: console,
+		Prepare: func(pid int) (err error) {
+			b.cable, err = sandbox.Plug(pid, layout.NodeAddress(n.slot.Index), layout.Gateway, layout.PodRange(n.slot.Index))
+			return err
+		},
+	})
+	if err != nil {
+		return err
+	}
+	b.box.Log = console.Name()
+	ctx, cancel := b.box.WhileRunning(ctx)
+	defer cancel()
+	b.agent, err = sandbox.AcceptAgent(ctx, listener, func(log string) string {
+		return filepath.Join(n.logDir(), filepath.Base(log))
+	})
+	if err != nil {
+		return err
+	}
+	b.closeAtPowerCut(b.agent)
+	return nil
+}
+
+func (b *boot) sandboxSpec() (sandbox.Spec, error) {
+	n := b.node
+	sysctls := maps.Clone(kubeletSysctls)
+	sysctls["kernel.random.boot_id"] = b.id
+	spec := sandbox.Spec{
+		Hostname: n.Name,
+		Machine:  &sandbox.Machine{Disk: n.disk(), Sysctls: sysctls},
+		Binds: []sandbox.Bind{
+			{Source: layout.BinDir, Target: layout.BinDir},
+			{Source: layout.PKI, Target: layout.PKI},
+			{Source: layout.WitnessImage, Target: layout.WitnessImage},
+			{Source: n.logDir(), Target: logDir, Writable: true},
+		},
+		Files: map[string][]byte{busConfig: asset("bus.conf")},
+		Argv:  sandbox.AgentArgv(layout.SandboxInit.Path(), agentSocket),
+		Env:   []string{"PATH=" + layout.SearchPath, "HOME=/root"},
+	}
+	if n.opt.userImages {
+		spec.Binds = append(spec.Binds, sandbox.Bind{Source: layout.UserImages, Target: layout.UserImages})
+	}
+	if n.UsesSystemd() {
+		b.underSystemd(&spec)
+	}
+	if n.boots > 1 {
+		return spec, nil
+	}
+	spec.Machine.Hide = append(logind.ConfigPaths(), "/etc/containerd", "/etc/cni", "/etc/kubernetes", "/etc/cdi",
+		"/etc/nri", "/etc/fstab", "/etc/systemd/system.conf", "/etc/systemd/system.conf.d", "/usr/lib/systemd/system.conf.d")
+	maps.Copy(spec.Files, n.opt.files)
+	maps.Copy(spec.Files, n.runtimeFiles())
+	maps.Copy(spec.Files, map[string][]byte{
+		"/etc/hostname":    []byte(n.Name + "\n"),
+		"/etc/hosts":       fmt.Appendf(nil, "127.0.0.1 localhost\n%s %s\n", n.Address(), n.Name),
+		"/etc/resolv.conf": nil,
+		"/etc/machine-id":  []byte(strings.ReplaceAll(b.id, "-", "") + "\n"),
+	})
+	if n.opt.hostLogind {
+		for _, name := range logind.ConfigFiles("") {
+			data, err := os.ReadFile(name)
+			if err != nil && !errors.Is(err, os.ErrNotExist) {
+				return spec, err
+			}
+			spec.Files[name] = data
+		}
+	}
+	return spec, nil
+}
+
+func (b *boot) command(log string, argv ...string) sandbox.Command {
+	return sandbox.Command{Argv: argv, Log: filepath.Join(logDir, log+".log")}
+}
+
+// CutPower ends every process of the node at once, with no warning.
+func (n *Node) CutPower() { n.current().cutPower(new("no warning")) }
+
+// cutPower is safe to call twice; both calls return once the node is down.
+// A cut with no reason is the end of the spec, and is not recorded.
+func (b *boot) cutPower(why *string) {
+	b.cut.Do(func() {
+		if why != nil {
+			b.node.record(timeline.PowerCut, *why)
+		}
+		b.off()
+		if b.box != nil {
+			b.box.Kill()
+			// The next boot takes over the address.
+			_ = b.cable.Cut() // fails if the kernel has already removed the link
+		}
+	})
+}
+
+// AwaitOff returns once a power cut that has begun is complete.
+func (n *Node) AwaitOff() { n.current().cutPower(nil) }
+
+// CutLink drops all traffic between the node and its control plane.
+func (n *Node) CutLink() error {
+	n.record(timeline.Note, "link to the API server cut")
+	return n.current().cable.Cut()
+}
+
+// RestoreLink undoes CutLink.
+func (n *Node) RestoreLink() error {
+	n.record(timeline.Note, "link to the API server restored")
+	return n.current().cable.Restore()
+}

@@ -1,0 +1,154 @@
+// Package node is one machine: a real kubelet, containerd, runc and bus in a
+// sandbox, with a disk that outlasts its power. It records what happens there.
+package node
+
+import (
+	"context"
+	"crypto/rand"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"sync"
+	"time"
+
+	"github.com/nodeshutdowne2e/node-shutdown-e2e/framework/contract"
+	"github.com/nodeshutdowne2e/node-shutdown-e2e/framework/controlplane"
+	"github.com/nodeshutdowne2e/node-shutdown-e2e/framework/layout"
+	"github.com/nodeshutdowne2e/node-shutdown-e2e/framework/sandbox"
+	"github.com/nodeshutdowne2e/node-shutdown-e2e/framework/timeline"
+	"github.com/nodeshutdowne2e/node-shutdown-e2e/framework/workload/witness"
+)
+
+// Env is what a node is part of.
+type Env struct {
+	Settings layout.Settings
+	Plane    controlplane.Plane
+	Recorder *timeline.Recorder
+	LogDir   string
+	// Labels go on the Node object.
+	Labels string
+}
+
+// Node is a machine. It is off until PowerOn.
+type Node struct {
+	Name string
+
+	env     Env
+	opt     options
+	minor   uint
+	slot    *sandbox.Slot
+	cgroup  sandbox.Cgroup
+	groups  []timeline.Group
+	cleanup []func() error
+
+	mu    sync.Mutex
+	boot  *boot // the current boot, or the last one
+	boots int
+}
+
+// New builds a node. Close must be called even if it fails.
+func New(ctx context.Context, env Env, opts ...Option) (*Node, error) {
+	n := &Node{
+		Name: "node-" + strings.ToLower(rand.Text()[:5]), env: env,
+		opt:   options{logind: env.Settings.Logind, gates: map[string]bool{}, files: map[string][]byte{}},
+		minor: contract.Minor(env.Settings.KubeletVersion),
+	}
+	for _, apply := range opts {
+		apply(&n.opt)
+	}
+	var err error
+	if n.slot, err = sandbox.TakeSlot(ctx, filepath.Join(layout.Locks, "addresses"), layout.MaxNodes); err != nil {
+		return n, err
+	}
+	n.onClose(func() error { n.slot.Release(); return os.RemoveAll(n.disk()) })
+	n.cgroup, err = sandbox.Cgroup(env.Settings.Cgroup).Child(n.Name)
+	n.onClose(n.cgroup.Remove)
+	if err != nil {
+		return n, err
+	}
+	witnesses, err := witness.Listen(ctx, n.Root(), func(r witness.Report) {
+		env.Recorder.AddAt(r.Clock, timeline.Event{
+			Kind: r.Kind, Node: n.Name, Pod: n.podName(r.Pod), Container: r.Container, Text: r.Text,
+		})
+	})
+	if err != nil {
+		return n, err
+	}
+	n.onClose(witnesses.Close)
+	n.onClose(n.savePodLogs)
+	return n, errors.Join(os.MkdirAll(n.logDir(), 0o755), layout.GiveToUser(n.logDir()), n.writeKubeletConfig())
+}
+
+func (n *Node) onClose(do func() error) { n.cleanup = append(n.cleanup, do) }
+
+// Close cuts the power, saves the logs and removes the node.
+func (n *Node) Close() error {
+	if b := n.current(); b != nil {
+		b.cutPower(nil)
+	}
+	var errs []error
+	for _, do := range slices.Backward(n.cleanup) {
+		errs = append(errs, do())
+	}
+	return errors.Join(errs...)
+}
+
+func (n *Node) current() *boot {
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	return n.boot
+}
+
+func (n *Node) disk() string   { return filepath.Join(layout.Nodes, n.Name) }
+func (n *Node) logDir() string { return filepath.Join(n.env.LogDir, n.Name) }
+
+// Root is where the suite finds the node's own files, with the power on or off.
+// /etc, /usr and /run are not among them.
+func (n *Node) Root() string { return filepath.Join(n.disk(), "root") }
+
+// Groups is the kubelet's shutdown table.
+func (n *Node) Groups() []timeline.Group { return n.groups }
+
+// UsesSystemd reports whether the node has the real systemd and logind.
+func (n *Node) UsesSystemd() bool { return n.opt.logind == layout.SystemdLogind }
+
+// podName takes the node's name off a static pod's.
+func (n *Node) podName(name string) string { return strings.TrimSuffix(name, "-"+n.Name) }
+
+func (n *Node) record(kind timeline.Kind, text string) timeline.Event {
+	return n.env.Recorder.Add(timeline.Event{Kind: kind, Node: n.Name, Text: text})
+}
+
+// Events returns what has happened on the node so far.
+func (n *Node) Events() timeline.Events { return n.env.Recorder.Timeline().Events.On(n.Name) }
+
+// SetWeight sets the node's share of the CPU among the nodes of the run.
+func (n *Node) SetWeight(w sandbox.Weight) error { return n.cgroup.SetWeight(w) }
+
+// Stalled is how long the node has wanted a CPU and had none.
+func (n *Node) Stalled() time.Duration { return n.cgroup.Stalled() }
+
+// savePodLogs keeps what containers wrote. Witnesses write nothing.
+func (n *Node) savePodLogs() error {
+	top := filepath.Join(n.Root(), "var/log/pods")
+	return filepath.WalkDir(top, func(path string, d fs.DirEntry, err error) error {
+		if err != nil || !d.Type().IsRegular() {
+			return nil //nolint:nilerr // a node that never ran a pod has no such folder
+		}
+		data, err := os.ReadFile(path)
+		if err != nil || len(data) == 0 {
+			return err
+		}
+		name := strings.ReplaceAll(strings.TrimPrefix(path, top), "/", "_")
+		return os.WriteFile(filepath.Join(n.logDir(), "pod"+name), data, 0o644)
+	})
+}
+
+// HowToEnter is a command that opens a shell on the node, from the host.
+func (n *Node) HowToEnter() string {
+	return fmt.Sprintf("sudo nsenter -a -t %s nsenter -a -t %d", os.Getenv(sandbox.OuterPIDVar), n.current().box.PID)
+}

@@ -1,0 +1,75 @@
+package node
+
+import (
+	"time"
+
+	"github.com/nodeshutdowne2e/node-shutdown-e2e/framework/layout"
+	"github.com/nodeshutdowne2e/node-shutdown-e2e/framework/node/kubeletconfig"
+	"github.com/nodeshutdowne2e/node-shutdown-e2e/framework/timeline"
+)
+
+// Option sets something about a node before its first boot.
+type Option func(*options)
+
+type options struct {
+	config      kubeletconfig.Fields
+	gates       map[string]bool
+	logind      layout.Logind
+	noBus       bool
+	reloadTakes time.Duration
+	hostLogind  bool
+	files       map[string][]byte
+	userImages  bool
+}
+
+// Config sets fields of the kubelet's configuration file.
+func Config(fields kubeletconfig.Fields) Option {
+	return func(o *options) { o.config = o.config.With(fields) }
+}
+
+// GracePeriods sets shutdownGracePeriod, and the part of it that is kept for critical pods.
+func GracePeriods(total, critical time.Duration) Option {
+	return Config(kubeletconfig.Fields{kubeletconfig.Period: total.String(), kubeletconfig.CriticalPeriod: critical.String()})
+}
+
+// Group is a row of shutdownGracePeriodByPodPriority.
+func Group(priority int32, window time.Duration) timeline.Group {
+	return timeline.Group{Priority: priority, Window: window}
+}
+
+// PriorityGroups sets shutdownGracePeriodByPodPriority, with rows in the order given.
+func PriorityGroups(groups ...timeline.Group) Option {
+	var rows []kubeletconfig.Row
+	for _, g := range groups {
+		rows = append(rows, kubeletconfig.Row{Priority: g.Priority, Seconds: int64(g.Window / time.Second)})
+	}
+	return Config(kubeletconfig.Fields{kubeletconfig.ByPriority: rows})
+}
+
+// Gate sets one of the kubelet's feature gates.
+func Gate(name string, on bool) Option { return func(o *options) { o.gates[name] = on } }
+
+// Logind picks the node's logind, whatever the run's LOGIND is.
+func Logind(which layout.Logind) Option { return func(o *options) { o.logind = which } }
+
+// WithoutBus boots the node with no bus until StartBus. It implies the stand-in.
+func WithoutBus() Option {
+	return func(o *options) { o.noBus, o.logind = true, layout.FakeLogind }
+}
+
+// SlowReload makes logind take d to reload. It implies the stand-in.
+func SlowReload(d time.Duration) Option {
+	return func(o *options) { o.reloadTakes, o.logind = d, layout.FakeLogind }
+}
+
+// File puts a file on the node.
+func File(path string, data []byte) Option { return func(o *options) { o.files[path] = data } }
+
+// HostLogindConfig gives the node the host's own logind files, which are
+// otherwise hidden. It implies the real logind.
+func HostLogindConfig() Option {
+	return func(o *options) { o.hostLogind, o.logind = true, layout.SystemdLogind }
+}
+
+// UserImages loads the run's IMAGE_ARCHIVE.
+func UserImages() Option { return func(o *options) { o.userImages = true } }

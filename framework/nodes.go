@@ -1,0 +1,214 @@
+package framework
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"path/filepath"
+	"runtime"
+	"time"
+
+	"github.com/onsi/ginkgo/v2"
+	"github.com/onsi/gomega"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/nodeshutdowne2e/node-shutdown-e2e/framework/contract"
+	"github.com/nodeshutdowne2e/node-shutdown-e2e/framework/layout"
+	"github.com/nodeshutdowne2e/node-shutdown-e2e/framework/logind"
+	"github.com/nodeshutdowne2e/node-shutdown-e2e/framework/node"
+	"github.com/nodeshutdowne2e/node-shutdown-e2e/framework/node/kubeletconfig"
+	"github.com/nodeshutdowne2e/node-shutdown-e2e/framework/sandbox"
+	"github.com/nodeshutdowne2e/node-shutdown-e2e/framework/timeline"
+)
+
+// specLabel marks the nodes of one spec, so that its controllers' pods land on no other's.
+const specLabel = "node-shutdown-e2e/spec"
+
+// Boot starts a node, and returns once it is Ready and armed.
+func (f *Framework) Boot(ctx context.Context, opts ...node.Option) *node.Node {
+	ginkgo.GinkgoHelper()
+	n := f.BootUnarmed(ctx, opts...)
+	f.AwaitArmed(ctx, n)
+	return n
+}
+
+// BootUnarmed starts a node whose kubelet may take no lock, and returns once it is Ready.
+func (f *Framework) BootUnarmed(ctx context.Context, opts ...node.Option) *node.Node {
+	ginkgo.GinkgoHelper()
+	n := f.PowerOn(ctx, opts...)
+	defer f.takeTurn(ctx).Release()
+	boot := f.FromNow(n)
+	f.Must(n.StartKubelet(), "starting the kubelet")
+	ready := func(r contract.Record) bool { return contract.TurnReady()(r) == nil }
+	ctx, cancel := n.WhileKubeletRuns(ctx)
+	defer cancel()
+	if !boot.waitFor(ctx, tolerance.SetUp, ready) {
+		f.Must(errors.New("it never turned Ready"), "booting "+n.Name)
+	}
+	n.ExpectKubeletToLast()
+	f.Must(n.ConfirmPeriods(ctx), "booting "+n.Name)
+	return n
+}
+
+// PowerOn starts a node as far as its container runtime. It has no kubelet yet.
+func (f *Framework) PowerOn(ctx context.Context, opts ...node.Option) *node.Node {
+	ginkgo.GinkgoHelper()
+	turn := f.takeTurn(ctx)
+	defer turn.Release()
+	n, err := node.New(ctx, node.Env{
+		Settings: settings, Plane: f.run.plane, Recorder: f.run.recorder, LogDir: f.dir(),
+		Labels: specLabel + "=" + f.id(),
+	}, opts...)
+	f.cleanUp("removing "+n.Name, n.Close)
+	f.Must(err, "building a node")
+	f.run.nodes = append(f.run.nodes, n)
+	f.run.stalls.add(n.Stalled)
+	setUp, cancel := context.WithTimeout(ctx, tolerance.SetUp)
+	defer cancel()
+	f.Must(errors.Join(n.SetWeight(sandbox.Background), n.PowerOn(setUp)), "powering on "+n.Name)
+	turn.Release()
+
+	f.Connect(ctx)
+	f.Must(n.Watch(ctx, f.Client), "watching "+n.Name)
+	ginkgo.DeferCleanup(func(ctx context.Context) {
+		// Only to spare the controllers: the plane goes when the run does.
+		_ = f.Client.CoreV1().Nodes().Delete(ctx, n.Name, metav1.DeleteOptions{})
+	})
+	return n
+}
+
+// id tells this spec from the others that run at the same time.
+func (f *Framework) id() string { return fmt.Sprint(f.run.recorder.Timeline().Began.UnixNano()) }
+
+// takeTurn staggers boots, so that the shutdowns that follow do not all come at once.
+func (f *Framework) takeTurn(ctx context.Context) *sandbox.Slot {
+	ginkgo.GinkgoHelper()
+	turn, err := sandbox.TakeSlot(ctx, filepath.Join(layout.Locks, "boots"), 3*runtime.NumCPU())
+	f.Must(err, "waiting for a turn to boot")
+	return turn
+}
+
+// AwaitArmed waits until the kubelet holds its lock and listens for the signal.
+// It takes the lock first, so a signal sent on seeing the lock could be lost.
+func (f *Framework) AwaitArmed(ctx context.Context, n *node.Node) {
+	ginkgo.GinkgoHelper()
+	e := f.FromNow(n)
+	e.Within(ctx, tolerance.Quiet, contract.HoldOneLock())
+	f.Promise(contract.Armed).Eventually(ctx, n.Logind().HasListener).WithTimeout(tolerance.Quiet).WithPolling(tolerance.Prompt/50).
+		Should(gomega.BeTrue(), "the kubelet holds a lock, but does not listen for PrepareForShutdown")
+}
+
+// BootAgain powers on a node that is off, and waits until it is Ready and armed.
+// The episode begins at power-on.
+func (f *Framework) BootAgain(ctx context.Context, n *node.Node) *Episode {
+	ginkgo.GinkgoHelper()
+	n.AwaitOff()
+	f.Must(n.SetWeight(sandbox.Background), "booting "+n.Name)
+	boot := f.FromNow(n)
+	f.Must(n.PowerOn(ctx), "powering on "+n.Name)
+	f.Must(n.StartKubelet(), "starting the kubelet")
+	n.ExpectKubeletToLast()
+	boot.Within(ctx, 3*tolerance.Patience, contract.TurnReady())
+	f.AwaitArmed(ctx, n)
+	return boot
+}
+
+// Settle waits until the kubelet would act on a signal at once, and from then
+// on puts the node ahead of those that are only booting.
+func (f *Framework) Settle(ctx context.Context, n *node.Node) {
+	ginkgo.GinkgoHelper()
+	ctx, cancel := context.WithTimeout(ctx, tolerance.SetUp)
+	defer cancel()
+	f.Must(n.SetWeight(sandbox.Timed), "settling "+n.Name)
+	if n.Events().Running() > 0 {
+		f.Must(n.Settle(ctx), "settling "+n.Name)
+	}
+}
+
+// Signal announces a shutdown and returns at once. The power stays on.
+func (f *Framework) Signal(ctx context.Context, n *node.Node) *Episode {
+	ginkgo.GinkgoHelper()
+	f.Settle(ctx, n)
+	return f.SignalNow(n, true)
+}
+
+// Cancel announces that the shutdown is off.
+func (f *Framework) Cancel(n *node.Node) *Episode {
+	ginkgo.GinkgoHelper()
+	return f.SignalNow(n, false)
+}
+
+// SignalNow sends PrepareForShutdown without settling the node first.
+func (f *Framework) SignalNow(n *node.Node, shuttingDown bool) *Episode {
+	ginkgo.GinkgoHelper()
+	e, err := n.Signal(shuttingDown)
+	f.Must(err, "signalling "+n.Name)
+	return &Episode{f, n.Name, e.At}
+}
+
+// Shutdown announces a shutdown, and waits for the drain and the last
+// statuses. The power stays on, as those come after the lock is released.
+func (f *Framework) Shutdown(ctx context.Context, n *node.Node) *Episode {
+	ginkgo.GinkgoHelper()
+	return f.Signal(ctx, n).Finish(ctx)
+}
+
+// PowerOff shuts the node down through logind, and waits for the power cut.
+func (f *Framework) PowerOff(ctx context.Context, n *node.Node) *Episode {
+	ginkgo.GinkgoHelper()
+	f.Settle(ctx, n)
+	return f.GoDown(ctx, n, func() error { return n.GoDown(ctx, logind.PowerOff) })
+}
+
+// GoDown runs a request that makes logind take the node down, and waits for the power cut.
+func (f *Framework) GoDown(ctx context.Context, n *node.Node, request func() error) *Episode {
+	ginkgo.GinkgoHelper()
+	e := f.BeginGoingDown(ctx, n, request)
+	if !e.AwaitPowerCut(ctx, max(kubeletconfig.Total(n.Groups()), logind.DefaultDelay)+tolerance.Quiet) {
+		e.judge(contract.LosePowerAfter(kubeletconfig.Total(n.Groups())))
+	}
+	return e
+}
+
+// BeginGoingDown is GoDown, but returns once logind has sent its signal.
+func (f *Framework) BeginGoingDown(ctx context.Context, n *node.Node, request func() error) *Episode {
+	ginkgo.GinkgoHelper()
+	e := f.FromNow(n)
+	f.Must(request(), "asking for a shutdown")
+	if !e.waitFor(ctx, tolerance.Patience, e.has(timeline.Signal)) {
+		f.Must(errors.New("logind sent no PrepareForShutdown"), "asking for a shutdown")
+	}
+	signal, _ := n.Events().Since(e.began).First(timeline.Signal)
+	e.began = signal.At
+	return e
+}
+
+// AwaitPowerCut reports whether the node lost power within d, and all in it has died.
+func (e *Episode) AwaitPowerCut(ctx context.Context, d time.Duration) bool {
+	ginkgo.GinkgoHelper()
+	if !e.waitFor(ctx, d, e.has(timeline.PowerCut)) {
+		return false
+	}
+	if !e.waitFor(ctx, tolerance.SetUp, func(r contract.Record) bool { return r.Events.On(e.node).Running() == 0 }) {
+		e.f.Must(errors.New("a container outlived it"), "cutting the power")
+	}
+	return true
+}
+
+func (e *Episode) has(kind timeline.Kind) func(contract.Record) bool {
+	return func(r contract.Record) bool { return r.Events.On(e.node).Since(e.began).Has(kind) }
+}
+
+// UserPeriods sets the shutdown periods of KUBELET_CONFIG_FILE, and reports
+// whether they turn the feature on.
+func (f *Framework) UserPeriods() (periods node.Option, on bool) {
+	ginkgo.GinkgoHelper()
+	if settings.KubeletConfig == nil {
+		return node.Config(nil), false
+	}
+	fields, err := kubeletconfig.Parse(settings.KubeletConfig)
+	f.Must(err, "reading KUBELET_CONFIG_FILE")
+	groups, err := kubeletconfig.Groups(settings.KubeletConfig)
+	f.Must(err, "reading KUBELET_CONFIG_FILE")
+	return node.Config(fields.Shutdown()), len(groups) > 0
+}

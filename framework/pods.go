@@ -1,0 +1,160 @@
+package framework
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"strings"
+
+	"github.com/onsi/ginkgo/v2"
+	v1 "k8s.io/api/core/v1"
+	schedulingv1 "k8s.io/api/scheduling/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/util/wait"
+
+	"github.com/nodeshutdowne2e/node-shutdown-e2e/framework/contract"
+	"github.com/nodeshutdowne2e/node-shutdown-e2e/framework/node"
+	"github.com/nodeshutdowne2e/node-shutdown-e2e/framework/timeline"
+	"github.com/nodeshutdowne2e/node-shutdown-e2e/framework/workload"
+)
+
+// Run creates the pods on the node, and waits until they are Ready.
+func (f *Framework) Run(ctx context.Context, n *node.Node, pods ...workload.Pod) {
+	ginkgo.GinkgoHelper()
+	f.Create(ctx, n, pods...)
+	for _, pod := range pods {
+		f.AwaitReady(ctx, pod)
+	}
+}
+
+// Create creates the pods on the node, and does not wait.
+func (f *Framework) Create(ctx context.Context, n *node.Node, pods ...workload.Pod) {
+	ginkgo.GinkgoHelper()
+	for _, pod := range pods {
+		if name, value, needed := pod.Class(); needed {
+			_, err := f.Client.SchedulingV1().PriorityClasses().Create(ctx,
+				&schedulingv1.PriorityClass{ObjectMeta: metav1.ObjectMeta{Name: name}, Value: value}, metav1.CreateOptions{})
+			f.Must(ignoreExists(err), "creating PriorityClass "+name)
+		}
+		object := pod.Object()
+		object.Spec.NodeName = n.Name
+		f.Must(onceAdmissionKnows(ctx, func(ctx context.Context) error {
+			_, err := f.Client.CoreV1().Pods(f.Namespace).Create(ctx, object, metav1.CreateOptions{})
+			return err
+		}), "creating pod "+pod.Name())
+	}
+}
+
+// onceAdmissionKnows waits out the moment between creating a PriorityClass and
+// admission hearing of it, which nothing but a refusal shows.
+func onceAdmissionKnows(ctx context.Context, create func(context.Context) error) error {
+	var last error
+	err := wait.PollUntilContextTimeout(ctx, tolerance.Prompt/50, tolerance.Patience, true, func(ctx context.Context) (bool, error) {
+		last = create(ctx)
+		return !apierrors.IsForbidden(last) || !strings.Contains(last.Error(), "no PriorityClass with name"), nil
+	})
+	return errors.Join(last, err)
+}
+
+func ignoreExists(err error) error {
+	if apierrors.IsAlreadyExists(err) {
+		return nil
+	}
+	return err
+}
+
+// RunStatic gives the node a static pod, and waits until its mirror is Ready.
+func (f *Framework) RunStatic(ctx context.Context, n *node.Node, pod workload.Pod) {
+	ginkgo.GinkgoHelper()
+	object := pod.Object()
+	object.Namespace = f.Namespace
+	f.Must(n.AddStaticPod(object), "adding static pod "+pod.Name())
+	f.AwaitReady(ctx, pod)
+}
+
+// AwaitReady waits until the pods run and the API shows them Ready.
+func (f *Framework) AwaitReady(ctx context.Context, pods contract.Pods) {
+	ginkgo.GinkgoHelper()
+	f.awaitPods(ctx, pods, "Ready", func(s timeline.PodStatus, own timeline.Events) bool { return s.Ready && own.Running() > 0 })
+}
+
+// AwaitPhase waits until the API shows the pods in a phase.
+func (f *Framework) AwaitPhase(ctx context.Context, pods contract.Pods, phase v1.PodPhase) {
+	ginkgo.GinkgoHelper()
+	f.awaitPods(ctx, pods, string(phase), func(s timeline.PodStatus, _ timeline.Events) bool { return s.Phase == string(phase) })
+}
+
+// AwaitEvent waits for an event of each pod, as a step of setting a spec up.
+func (f *Framework) AwaitEvent(ctx context.Context, pods contract.Pods, kind timeline.Kind, text string) {
+	ginkgo.GinkgoHelper()
+	f.awaitPods(ctx, pods, strings.TrimSpace(string(kind)+" "+text), func(_ timeline.PodStatus, own timeline.Events) bool {
+		return own.Where(func(e timeline.Event) bool { return strings.Contains(e.Text, text) }).Has(kind)
+	})
+}
+
+func (f *Framework) awaitPods(ctx context.Context, pods contract.Pods, what string, reached func(timeline.PodStatus, timeline.Events) bool) {
+	ginkgo.GinkgoHelper()
+	for _, pod := range pods.Names() {
+		var status timeline.PodStatus
+		var done bool
+		(&Episode{f: f}).waitFor(ctx, tolerance.SetUp, func(r contract.Record) bool {
+			if last, ok := r.Events.Of(pod).Last(timeline.Status); ok {
+				status = *last.Status
+			}
+			done = reached(status, r.Events.Of(pod))
+			return done || status.Phase == string(v1.PodFailed)
+		})
+		if !done {
+			f.Must(fmt.Errorf("it is %s. %s", status, status.Message), fmt.Sprintf("waiting for pod %q: %s", pod, what))
+		}
+	}
+}
+
+// Delete deletes a pod with its own grace period.
+func (f *Framework) Delete(ctx context.Context, pod workload.Pod) {
+	ginkgo.GinkgoHelper()
+	f.Note("deleting pod %s", pod.Name())
+	f.Must(f.Client.CoreV1().Pods(f.Namespace).Delete(ctx, pod.Name(), metav1.DeleteOptions{}), "deleting pod "+pod.Name())
+}
+
+// StartCSIDriver gives the node the driver behind workload.Pod.CSIVolume.
+func (f *Framework) StartCSIDriver(ctx context.Context, n *node.Node) {
+	ginkgo.GinkgoHelper()
+	_, err := f.Client.StorageV1().CSIDrivers().Create(ctx, workload.CSIDriverObject(), metav1.CreateOptions{})
+	f.Must(ignoreExists(err), "declaring the CSI driver")
+	recorder := f.run.recorder
+	driver, err := workload.ServeCSI(ctx, n.Root(), func(pod string) {
+		recorder.Add(timeline.Event{Kind: timeline.Unmounted, Node: n.Name, Pod: pod})
+	})
+	f.Must(err, "starting the CSI driver")
+	ginkgo.DeferCleanup(driver.Stop)
+	ctx, cancel := context.WithTimeout(ctx, tolerance.SetUp)
+	defer cancel()
+	select {
+	case <-driver.Registered:
+	case <-ctx.Done():
+		f.Must(context.Cause(ctx), "registering the CSI driver")
+	}
+}
+
+// Template is the pod as a controller's template, bound to this spec's nodes.
+func (f *Framework) Template(pod workload.Pod) v1.PodTemplateSpec {
+	template := pod.Template()
+	template.Spec.NodeSelector = map[string]string{specLabel: f.id()}
+	return template
+}
+
+// AwaitMadeFrom waits until a controller's pod runs on the node, and returns its name.
+func (f *Framework) AwaitMadeFrom(ctx context.Context, n *node.Node, template workload.Pod) contract.Named {
+	ginkgo.GinkgoHelper()
+	var made contract.Named
+	if !f.FromNow(n).waitFor(ctx, tolerance.SetUp, func(r contract.Record) bool {
+		made = contract.MadeFrom(r.Events.On(n.Name), template.Name())
+		return len(made) > 0
+	}) {
+		f.Must(errors.New("none started"), "waiting for a pod of "+template.Name())
+	}
+	f.AwaitReady(ctx, made)
+	return made
+}

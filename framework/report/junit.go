@@ -1,0 +1,55 @@
+package report
+
+import (
+	"cmp"
+	"encoding/xml"
+	"fmt"
+	"os"
+	"strings"
+
+	"github.com/onsi/ginkgo/v2/reporters"
+)
+
+const suiteName = "node-shutdown-e2e"
+
+func (r Run) writeJUnit(path string) error {
+	suite := reporters.JUnitTestSuite{Name: suiteName, Time: r.Duration.Seconds(), Timestamp: r.Began.Format("2006-01-02T15:04:05")}
+	for _, f := range r.Facts {
+		suite.Properties.Properties = append(suite.Properties.Properties, reporters.JUnitProperty(f))
+	}
+	results := r.Results
+	if r.Err != nil {
+		setUp := Result{Verdict: NotJudged, Summary: r.Err.Error()}
+		setUp.Area, setUp.Title = "Run", "sets up and runs to its end"
+		results = append([]Result{setUp}, results...)
+	}
+	for _, res := range results {
+		c := reporters.JUnitTestCase{
+			Name: fmt.Sprintf("[sig-node] %s %s", res.Area, res.Title), Classname: suiteName,
+			Status: string(res.Verdict), Time: res.Duration.Seconds(), SystemOut: strings.Join(res.Findings, "\n"),
+		}
+		evidence := cmp.Or(res.Detail, res.Summary)
+		switch res.Verdict {
+		case Failed:
+			c.Failure = &reporters.JUnitFailure{Message: res.Headline(), Type: string(res.Check), Description: evidence}
+			suite.Failures++
+		case NotJudged:
+			c.Error = &reporters.JUnitError{Message: res.Headline(), Type: string(NotJudged), Description: evidence}
+			suite.Errors++
+		case KnownIssue, Skipped:
+			c.Skipped = &reporters.JUnitSkipped{Message: string(res.Verdict) + ": " + evidence}
+			suite.Skipped++
+		case Passed, Fixed:
+		}
+		suite.TestCases = append(suite.TestCases, c)
+	}
+	suite.Tests = len(suite.TestCases)
+	data, err := xml.MarshalIndent(reporters.JUnitTestSuites{
+		Tests: suite.Tests, Disabled: suite.Skipped, Errors: suite.Errors, Failures: suite.Failures, Time: suite.Time,
+		TestSuites: []reporters.JUnitTestSuite{suite},
+	}, "", " ")
+	if err != nil {
+		return err
+	}
+	return os.WriteFile(path, append([]byte(xml.Header), data...), 0o644)
+}

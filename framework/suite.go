@@ -1,0 +1,93 @@
+// Package framework is what a spec calls: it boots nodes, runs pods, shuts the
+// nodes down, and turns a broken check into a failure that explains itself.
+package framework
+
+import (
+	"cmp"
+	"encoding/json"
+	"flag"
+	"os"
+	"regexp"
+	"slices"
+	"testing"
+
+	"github.com/onsi/ginkgo/v2"
+	"github.com/onsi/ginkgo/v2/types"
+	"github.com/onsi/gomega"
+	e2e "k8s.io/kubernetes/test/e2e/framework"
+
+	"github.com/nodeshutdowne2e/node-shutdown-e2e/framework/catalog"
+	"github.com/nodeshutdowne2e/node-shutdown-e2e/framework/contract"
+	"github.com/nodeshutdowne2e/node-shutdown-e2e/framework/controlplane"
+	"github.com/nodeshutdowne2e/node-shutdown-e2e/framework/layout"
+)
+
+var (
+	listSpecs = flag.String("list-specs", "", "write the selected specs to this file as JSON, and run none")
+
+	settings  layout.Settings
+	tolerance contract.Tolerance
+)
+
+// RunSuite is the suite's entry point.
+func RunSuite(t *testing.T) {
+	t.Helper()
+	if *listSpecs != "" {
+		if err := writeList(*listSpecs); err != nil {
+			t.Fatal(err)
+		}
+		return
+	}
+	var err error
+	if settings, err = layout.LoadSettings(); err != nil {
+		t.Skip("the specs run as root, in the launcher's sandbox: use `make test-e2e-node`")
+	}
+	tolerance = contract.Tolerances(int(settings.Scale))
+
+	// With no host set, the e2e framework would turn to the cluster that we run in.
+	usePlane(controlplane.Bare)
+	e2e.TestContext.Provider = "skeleton"
+	e2e.TestContext.KubeAPIContentType = controlplane.Bare.Endpoint().Config().ContentType
+	e2e.CheckForBugs = true
+	e2e.AfterReadingAllFlags(&e2e.TestContext)
+	gomega.SetDefaultEventuallyTimeout(tolerance.Patience)
+	gomega.SetDefaultEventuallyPollingInterval(tolerance.Prompt / 10)
+	gomega.SetDefaultConsistentlyPollingInterval(tolerance.Prompt / 10)
+	gomega.RegisterFailHandler(func(message string, skip ...int) { current.onGomegaFailure(message, skip...) })
+
+	suite, reporter := ginkgo.GinkgoConfiguration()
+	suite.RandomizeAllSpecs = true
+	ginkgo.RunSpecs(t, "Node shutdown", suite, reporter)
+}
+
+func usePlane(p controlplane.Plane) {
+	e2e.TestContext.Host, e2e.TestContext.KubeConfig = p.Endpoint().URL(""), p.Kubeconfig()
+}
+
+func writeList(path string) error {
+	reports := slices.DeleteFunc(ginkgo.PreviewSpecs("Node shutdown").SpecReports, func(r types.SpecReport) bool {
+		return r.LeafNodeType != types.NodeTypeIt || r.State.Is(types.SpecStateSkipped|types.SpecStatePending)
+	})
+	slices.SortFunc(reports, func(a, b types.SpecReport) int {
+		return cmp.Or(cmp.Compare(specOf(a).Area, specOf(b).Area), cmp.Compare(a.FileName(), b.FileName()), cmp.Compare(a.LineNumber(), b.LineNumber()))
+	})
+	specs := []catalog.Spec{}
+	for _, r := range reports {
+		specs = append(specs, specOf(r))
+	}
+	data, err := json.Marshal(specs)
+	if err != nil {
+		return err
+	}
+	return os.WriteFile(path, data, 0o644)
+}
+
+// tags are what the e2e framework adds to titles.
+var tags = regexp.MustCompile(`\s*\[[^]]*\]\s*`)
+
+func specOf(r types.SpecReport) catalog.Spec {
+	return catalog.Spec{
+		Area:  tags.ReplaceAllString(r.ContainerHierarchyTexts[0], ""),
+		Title: tags.ReplaceAllString(r.LeafNodeText, ""), Labels: r.Labels(),
+	}
+}

@@ -1,0 +1,43 @@
+package witness
+
+import (
+	"context"
+	"encoding/json"
+	"io"
+	"net"
+	"os"
+	"path/filepath"
+
+	"github.com/nodeshutdowne2e/node-shutdown-e2e/framework/timeline"
+)
+
+// Listen receives the reports of the witnesses on the node whose files are at
+// root. A witness that goes without having said so is reported as killed.
+func Listen(ctx context.Context, root string, seen func(Report)) (io.Closer, error) {
+	if err := os.MkdirAll(filepath.Join(root, Dir), 0o755); err != nil {
+		return nil, err
+	}
+	l, err := new(net.ListenConfig).Listen(ctx, "unix", filepath.Join(root, Socket))
+	if err != nil {
+		return nil, err
+	}
+	go func() {
+		for conn, err := l.Accept(); err == nil; conn, err = l.Accept() {
+			go follow(conn, seen)
+		}
+	}()
+	return l, nil
+}
+
+func follow(conn net.Conn, seen func(Report)) {
+	defer conn.Close()
+	var r Report
+	alive := false
+	for lines := json.NewDecoder(conn); lines.Decode(&r) == nil; {
+		alive = (alive || r.Kind == timeline.Started) && r.Kind != timeline.Exited
+		seen(r)
+	}
+	if alive {
+		seen(Report{Clock: timeline.Clock(), Kind: timeline.Killed, Pod: r.Pod, Container: r.Container})
+	}
+}
