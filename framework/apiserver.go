@@ -71,6 +71,17 @@ func (e *Episode) AwaitRefusal(ctx context.Context) *Episode {
 	return e
 }
 
+// HoldRequest begins to create an object, and returns once the server is
+// waiting for the request's body. finish sends it.
+func (f *Framework) HoldRequest(ctx context.Context, server *APIServer) (finish func() (controlplane.Response, error)) {
+	ginkgo.GinkgoHelper()
+	ctx, cancel := context.WithCancel(ctx)
+	ginkgo.DeferCleanup(func() { cancel() })
+	finish, err := server.Hold(ctx, "/api/v1/namespaces/"+f.Namespace+"/configmaps", `{"metadata": {"name": "in-flight"}}`)
+	f.Must(err, "beginning a request")
+	return finish
+}
+
 // RunStaticAPIServer runs an API server as a critical static pod, and returns it once it is ready.
 func (f *Framework) RunStaticAPIServer(ctx context.Context, n *node.Node, flags ...string) (workload.Pod, controlplane.Endpoint) {
 	ginkgo.GinkgoHelper()

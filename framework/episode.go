@@ -31,7 +31,7 @@ func (f *Framework) record(node string, began time.Duration) contract.Record {
 	t := f.run.recorder.Timeline()
 	return contract.Record{
 		Timeline: t, Node: node, Began: began, Now: f.run.recorder.Now(),
-		Promises: contract.PromisesOf(kubeletMinor()), Tolerance: tolerance,
+		Promises: contract.PromisesOf(KubeletMinor()), Tolerance: tolerance,
 	}
 }
 

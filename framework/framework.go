@@ -75,7 +75,7 @@ func (f *Framework) begin() {
 func whySkip(s catalog.Spec) string {
 	kubelet, server := max(s.Minor(catalog.KubeletPrefix), catalog.FirstKubelet), s.Minor(catalog.APIServerPrefix)
 	switch {
-	case !s.Has(catalog.NoNode) && kubeletMinor() < kubelet:
+	case !s.Has(catalog.NoNode) && KubeletMinor() < kubelet:
 		return fmt.Sprintf("needs kubelet 1.%d or later, and this is %s", kubelet, settings.KubeletVersion)
 	case contract.Minor(settings.APIServerVersion) < server:
 		return fmt.Sprintf("needs API server 1.%d or later, and this is %s", server, settings.APIServerVersion)
@@ -87,7 +87,8 @@ func whySkip(s catalog.Spec) string {
 	return ""
 }
 
-func kubeletMinor() uint { return contract.Minor(settings.KubeletVersion) }
+// KubeletMinor is the minor version whose promises the kubelet is held to.
+func KubeletMinor() uint { return contract.Minor(settings.KubeletVersion) }
 
 func (f *Framework) dir() string { return report.Dir(layout.Artifacts, f.run.result.Spec) }
 

@@ -14,7 +14,7 @@ import (
 // Labels for specs and areas.
 var (
 	GracefulShutdown = ginkgo.Label("Feature:GracefulNodeShutdown")
-	ByPodPriority    = Labels(ginkgo.Label("Feature:GracefulNodeShutdownBasedOnPodPriority"), Since(23))
+	ByPodPriority    = AllOf(ginkgo.Label("Feature:GracefulNodeShutdownBasedOnPodPriority"), Since(23))
 
 	// Slow specs run only when a filter asks for them.
 	Slow = ginkgo.Label(catalog.Slow)
@@ -32,8 +32,8 @@ var (
 // Long starts a spec before the others, so that it does not hold up the run's end.
 const Long = ginkgo.SpecPriority(1)
 
-// Labels joins sets of labels.
-func Labels(sets ...ginkgo.Labels) ginkgo.Labels { return slices.Concat(sets...) }
+// AllOf joins sets of labels.
+func AllOf(sets ...ginkgo.Labels) ginkgo.Labels { return slices.Concat(sets...) }
 
 // Since skips a spec on kubelets before 1.minor.
 func Since(minor int) ginkgo.Labels { return ginkgo.Label(fmt.Sprint(catalog.KubeletPrefix, minor)) }

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"path/filepath"
+	"regexp"
 	"runtime"
 	"time"
 
@@ -75,6 +76,23 @@ func (f *Framework) PowerOn(ctx context.Context, opts ...node.Option) *node.Node
 		_ = f.Client.CoreV1().Nodes().Delete(ctx, n.Name, metav1.DeleteOptions{})
 	})
 	return n
+}
+
+// ExpectRefusal requires that a kubelet with this configuration exits, with a
+// message that matches the pattern.
+func (f *Framework) ExpectRefusal(ctx context.Context, pattern string, opts ...node.Option) {
+	ginkgo.GinkgoHelper()
+	n := f.PowerOn(ctx, opts...)
+	ctx, cancel := context.WithTimeout(ctx, tolerance.SetUp)
+	defer cancel()
+	refusal, err := n.TryKubelet(ctx)
+	f.Must(err, "starting the kubelet")
+	if refusal == nil {
+		f.broke(&contract.Violation{Check: contract.BadConfig, Message: "the kubelet runs with a configuration that it should have refused"})
+	}
+	if !regexp.MustCompile(pattern).MatchString(n.KubeletLog()) {
+		f.broke(&contract.Violation{Check: contract.BadConfig, Message: fmt.Sprintf("the kubelet's refusal does not match `%s`: %s", pattern, refusal)})
+	}
 }
 
 // id tells this spec from the others that run at the same time.

@@ -64,13 +64,17 @@ func ignoreExists(err error) error {
 	return err
 }
 
-// RunStatic gives the node a static pod, and waits until its mirror is Ready.
-func (f *Framework) RunStatic(ctx context.Context, n *node.Node, pod workload.Pod) {
+// RunStatic gives the node static pods, and waits until their mirrors are Ready.
+func (f *Framework) RunStatic(ctx context.Context, n *node.Node, pods ...workload.Pod) {
 	ginkgo.GinkgoHelper()
-	object := pod.Object()
-	object.Namespace = f.Namespace
-	f.Must(n.AddStaticPod(object), "adding static pod "+pod.Name())
-	f.AwaitReady(ctx, pod)
+	for _, pod := range pods {
+		object := pod.Object()
+		object.Namespace = f.Namespace
+		f.Must(n.AddStaticPod(object), "adding static pod "+pod.Name())
+	}
+	for _, pod := range pods {
+		f.AwaitReady(ctx, pod)
+	}
 }
 
 // AwaitReady waits until the pods run and the API shows them Ready.
@@ -136,25 +140,4 @@ func (f *Framework) StartCSIDriver(ctx context.Context, n *node.Node) {
 	case <-ctx.Done():
 		f.Must(context.Cause(ctx), "registering the CSI driver")
 	}
-}
-
-// Template is the pod as a controller's template, bound to this spec's nodes.
-func (f *Framework) Template(pod workload.Pod) v1.PodTemplateSpec {
-	template := pod.Template()
-	template.Spec.NodeSelector = map[string]string{specLabel: f.id()}
-	return template
-}
-
-// AwaitMadeFrom waits until a controller's pod runs on the node, and returns its name.
-func (f *Framework) AwaitMadeFrom(ctx context.Context, n *node.Node, template workload.Pod) contract.Named {
-	ginkgo.GinkgoHelper()
-	var made contract.Named
-	if !f.FromNow(n).waitFor(ctx, tolerance.SetUp, func(r contract.Record) bool {
-		made = contract.MadeFrom(r.Events.On(n.Name), template.Name())
-		return len(made) > 0
-	}) {
-		f.Must(errors.New("none started"), "waiting for a pod of "+template.Name())
-	}
-	f.AwaitReady(ctx, made)
-	return made
 }

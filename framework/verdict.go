@@ -62,7 +62,7 @@ func (f *Framework) onGomegaFailure(message string, skip ...int) {
 // broke gives the verdict on a violation.
 func (f *Framework) broke(v *contract.Violation, skip ...int) {
 	ginkgo.GinkgoHelper()
-	expected, known := f.run.result.ExpectedFailure(kubeletMinor())
+	expected, known := f.run.result.ExpectedFailure(KubeletMinor())
 	switch {
 	case ginkgo.CurrentSpecReport().State.Is(types.SpecStateInterrupted | types.SpecStateTimedout):
 		v.Message = "the run was cut short before this spec ended"
@@ -139,7 +139,7 @@ func (f *Framework) conclude(ctx context.Context) {
 	}
 	f.checkInvariants()
 	r.Verdict = report.Passed
-	if _, known := r.ExpectedFailure(kubeletMinor()); known {
+	if _, known := r.ExpectedFailure(KubeletMinor()); known {
 		r.Verdict = report.Fixed
 	}
 }

@@ -31,7 +31,7 @@ var (
 	SidecarOrder = define("sidecar-order", "Main containers stop first, then sidecars in reverse order.")
 	UnmountFirst = define("unmount-first", "A group's volumes are unmounted before the next group is told to stop.")
 	WithinWindow = define("within-window", "A pod that was already being deleted does not outlive its window.")
-	Unharmed     = define("unharmed", "A pod that shutdown has no business with is left alone.")
+	Unharmed     = define("unharmed", "A pod or node that shutdown has no business with is left alone.")
 )
 
 // Checks of the lock and the power.
@@ -62,7 +62,7 @@ var (
 	Rejected       = define("rejected", "A late pod is rejected with its version's reason, and never starts.")
 	LastStatus     = define("last-status", "A pod's terminal status reaches the API before the power goes off.")
 	DrainUnready   = define("draining-unready", "A draining pod whose readiness probe fails stops being Ready.")
-	NodeEvents     = define("node-events", "A shutdown and a cancel each leave a NodeShutdown event.")
+	NodeEvents     = define("node-events", "A shutdown and a cancel each leave an event with reason Shutdown.")
 	ShutdownTimes  = define("shutdown-times", "A shutdown's start and end are served as metrics after the next boot.")
 	StaysDown      = define("stays-down", "A terminal pod does not run again after the next boot.")
 	Runs           = define("runs", "A pod that is due to run does.")

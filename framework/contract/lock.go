@@ -75,16 +75,25 @@ func ReleaseLockPromptly(last ...Pods) Check {
 		if len(last) == 0 {
 			allowed = r.Tolerance.Prompt
 		}
-		release, released := r.release()
-		if !released {
-			return broken(LockReleased, "the lock is still held %s after there was nothing left to wait for", seconds(r.Now-due))
-		}
-		if wait := release.At - due; wait > allowed {
-			return broken(LockReleased, "the lock was released %s after there was nothing left to wait for; it was due within %s", seconds(wait), seconds(allowed)).
-				at(release, "too late").unlessStalled(r, due, release.At, wait-allowed)
-		}
-		return nil
+		return r.releasedBy(due, allowed)
 	}
+}
+
+func (r Record) releasedBy(due, allowed time.Duration) *Violation {
+	release, released := r.release()
+	if !released {
+		return broken(LockReleased, "the lock is still held %s after the signal, with nothing left to wait for", seconds(r.Now-r.Began))
+	}
+	if wait := release.At - due; wait > allowed {
+		return broken(LockReleased, "the lock was released %s after there was nothing left to wait for; it was due within %s", seconds(wait), seconds(allowed)).
+			at(release, "too late").unlessStalled(r, due, release.At, wait-allowed)
+	}
+	return nil
+}
+
+// ReleaseLockWithin requires that the lock goes no later than when a period from the signal is over.
+func ReleaseLockWithin(period time.Duration) Check {
+	return func(r Record) *Violation { return r.releasedBy(r.Began+period, r.Tolerance.Prompt) }
 }
 
 // TakeNewLock requires that the kubelet takes a lock during the episode.

@@ -36,13 +36,14 @@ func Lead(standby Pods) Check {
 	})
 }
 
-// TakeOverPromptly requires that standby leads right after the API shows holder as terminal.
+// TakeOverPromptly requires that standby leads right after the API shows holder as terminal,
+// in the versions in which that means that the holder has stopped.
 func TakeOverPromptly(holder, standby Pods) Check {
 	return All(Lead(standby), each([]Pods{standby}, func(r Record, pod string) *Violation {
 		leading, _ := r.episode().Of(pod).First(timeline.Leading)
 		terminal, ok := r.Events.Of(holder.Names()[0]).
 			Where(func(e timeline.Event) bool { return e.Status != nil && e.Status.Terminal() }).First(timeline.Status)
-		if wait := leading.At - terminal.At; ok && wait > r.Tolerance.Prompt {
+		if wait := leading.At - terminal.At; ok && wait > r.Tolerance.Prompt && !r.Promises.FailsEarly {
 			return broken(Takeover, "pod %q took over %s after the holder's terminal status; it was due within %s", pod, seconds(wait), seconds(r.Tolerance.Prompt)).
 				at(leading, "too late").unlessStalled(r, terminal.At, leading.At, wait-r.Tolerance.Prompt)
 		}

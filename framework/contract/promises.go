@@ -16,6 +16,16 @@ type Promises struct {
 	Rejected Ending // a pod that arrives during a shutdown
 	// SandboxCondition is whether PodReadyToStartContainers is reported.
 	SandboxCondition bool
+	// FailsEarly is whether a pod is reported Failed while its containers still run.
+	FailsEarly bool
+}
+
+// LeaderWait is how long a candidate must leave the lock with a terminal holder of this grace period.
+func (p Promises) LeaderWait(grace time.Duration) time.Duration {
+	if !p.FailsEarly {
+		return 0
+	}
+	return grace + 5*time.Second
 }
 
 // newest stands for any version after those in the table.
@@ -36,7 +46,7 @@ func PromisesOf(minor uint) Promises {
 	const rejected = "Pod was rejected as the node is shutting down."
 	if minor < 22 {
 		shutdown := Ending{"Failed", "Shutdown", "Node is shutting, evicting pods"}
-		return Promises{Killed: shutdown, Clean: shutdown, Rejected: shutdown}
+		return Promises{Killed: shutdown, Clean: shutdown, Rejected: shutdown, FailsEarly: true}
 	}
 	terminated := Ending{"Failed", "Terminated", "Pod was terminated in response to imminent node shutdown."}
 	p := Promises{Killed: terminated, Clean: terminated, Rejected: Ending{"Failed", "NodeShutdown", rejected}}

@@ -153,6 +153,37 @@ func StayNotReady() Check {
 	}
 }
 
+// StayReady requires that the node does not turn NotReady.
+func StayReady() Check {
+	return func(r Record) *Violation {
+		if e, ok := r.onNode().First(timeline.NodeNotReady); ok {
+			return broken(Unharmed, "the node turned NotReady, though it had no shutdown to act on: %s", e.Text).at(e, "harmed")
+		}
+		return nil
+	}
+}
+
+// TakePlaceBetween requires that the start and end that a kubelet reports, in
+// whole seconds, are those of this shutdown.
+func TakePlaceBetween(start, end time.Time) Check {
+	return func(r Record) *Violation {
+		first, _ := r.onNode().First(timeline.SIGTERM)
+		last, _ := r.onNode().Last(timeline.Exited)
+		cut, _ := r.onNode().First(timeline.PowerCut)
+		for _, t := range []struct {
+			name     string
+			reported time.Time
+			from, to time.Duration
+		}{{"start", start, r.Began, first.At}, {"end", end, last.At, cut.At}} {
+			if at := t.reported.Sub(r.Timeline.Began); at < t.from-time.Second-r.Tolerance.Early || at > t.to {
+				return broken(ShutdownTimes, "the kubelet puts the shutdown's %s at %s after the signal; it was between %s and %s",
+					t.name, seconds(at-r.Began), seconds(t.from-r.Began), seconds(t.to-r.Began))
+			}
+		}
+		return nil
+	}
+}
+
 // TurnReady requires that the node has turned Ready during the episode, and still is.
 func TurnReady() Check {
 	return func(r Record) *Violation {

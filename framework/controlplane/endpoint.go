@@ -1,10 +1,12 @@
 package controlplane
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"io"
 	"net/http"
+	"net/http/httptrace"
 	"net/netip"
 
 	"k8s.io/apimachinery/pkg/runtime"
@@ -67,6 +69,9 @@ func (e Endpoint) Open(ctx context.Context, method, path string, body io.Reader)
 		return nil, err
 	}
 	request.Header.Set("Content-Type", runtime.ContentTypeJSON)
+	if body != nil {
+		request.Header.Set("Expect", "100-continue") // for Hold
+	}
 	return transport.RoundTrip(request)
 }
 
@@ -79,6 +84,31 @@ func (e Endpoint) Do(ctx context.Context, method, path string, body io.Reader) (
 	defer r.Body.Close()
 	text, err := io.ReadAll(r.Body)
 	return Response{r.StatusCode, r.Header, string(text)}, err
+}
+
+// Hold begins a POST, and returns once the server's handler asks for the body. finish sends it.
+func (e Endpoint) Hold(ctx context.Context, path, body string) (finish func() (Response, error), err error) {
+	asked, answered := make(chan struct{}), make(chan struct{})
+	ctx = httptrace.WithClientTrace(ctx, &httptrace.ClientTrace{Got100Continue: func() { close(asked) }})
+	r, w := io.Pipe()
+	context.AfterFunc(ctx, func() { _ = w.Close() })
+	var reply Response
+	var failure error
+	go func() {
+		defer close(answered)
+		reply, failure = e.Do(ctx, http.MethodPost, path, r)
+	}()
+	select {
+	case <-answered:
+		return nil, cmp.Or(failure, fmt.Errorf("%s answered %d without reading the body: %s", path, reply.Code, reply.Body))
+	case <-asked:
+	}
+	return func() (Response, error) {
+		_, _ = io.WriteString(w, body) // Do reports a broken connection
+		_ = w.Close()
+		<-answered
+		return reply, failure
+	}, nil
 }
 
 // Get returns the body of a path that answers 200.

@@ -20,8 +20,9 @@ import (
 
 // Settings that the Makefile and the package's script give the launcher. They are not for users.
 var plumbing = []Knob{
-	{Name: "E2E_COMMAND"}, // how the user started the run
-	{Name: "E2E_PARENT"},  // a process whose end ends the run
+	{Name: "E2E_COMMAND"},   // how the user started the run
+	{Name: "E2E_PARENT"},    // a process whose end ends the run
+	{Name: "E2E_INSTALLER"}, // a script that installs the distribution packages that it is given
 	{Name: "REMOTE"},
 }
 
@@ -83,6 +84,9 @@ func launch(values Values, began time.Time) (int, error) {
 			fmt.Printf("%s [%s]\n", s.Title, strings.Join(s.Labels, ", "))
 		}
 		return report.Green, nil
+	}
+	if err := p.programs.fromDistribution(ctx, values["E2E_INSTALLER"], p.packages...); err != nil {
+		return 0, err
 	}
 	if os.Geteuid() != 0 {
 		return 0, becomeRoot(ctx, self, values)

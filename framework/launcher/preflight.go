@@ -28,6 +28,7 @@ type plan struct {
 	Options
 	Selection
 	programs programs
+	packages []layout.Program // needed from the distribution
 	facts    []report.Fact
 	notes    []string
 }
@@ -57,9 +58,8 @@ func preflight(ctx context.Context, o Options, binDir, command string) (*plan, e
 	}
 
 	p.facts = []report.Fact{{Name: "kube-apiserver", Value: p.settings.APIServerVersion}}
-	var packages []layout.Program
 	if p.anyHas(catalog.NeedsHAProxy) {
-		packages = append(packages, layout.HAProxy)
+		p.packages = append(p.packages, layout.HAProxy)
 	}
 	if p.anyLacks(catalog.NoNode) {
 		if err := errors.Join(kubeletErr, containerdErr); err != nil {
@@ -72,7 +72,7 @@ func preflight(ctx context.Context, o Options, binDir, command string) (*plan, e
 		if p.settings.Logind == layout.SystemdLogind && p.settings.Systemd == "" {
 			return nil, errors.New("LOGIND=systemd needs systemd and systemd-logind: install the systemd package, or use LOGIND=fake")
 		}
-		packages = append(packages, layout.Runc, layout.DBus)
+		p.packages = append(p.packages, layout.Runc, layout.DBus)
 		p.facts = slices.Insert(p.facts, 0, report.Fact{Name: "kubelet", Value: kubelet})
 		p.facts = append(p.facts, report.Fact{Name: "containerd", Value: containerd}, report.Fact{Name: "logind", Value: string(p.settings.Logind)})
 	} else {
@@ -82,7 +82,7 @@ func preflight(ctx context.Context, o Options, binDir, command string) (*plan, e
 		p.facts = append(p.facts, report.Fact{Name: "time-scale", Value: fmt.Sprint(p.settings.Scale)})
 	}
 	p.settings.Again = again(command, o.Values)
-	return p, errors.Join(p.programs.fromDistribution(packages...), p.readKubeletConfig(), p.readManifest())
+	return p, errors.Join(p.readKubeletConfig(), p.readManifest())
 }
 
 func checkSkew(kubelet, apiServer, containerd string) error {

@@ -66,12 +66,20 @@ func findPrograms(binDir string, v Values) (programs, error) {
 	return found, nil
 }
 
-// fromDistribution adds programs that the distribution provides, or names the packages to install.
-func (found programs) fromDistribution(wanted ...layout.Program) error {
+// fromDistribution adds programs that the distribution provides. It has the
+// installer fetch those that are missing or, without one, names them.
+func (found programs) fromDistribution(ctx context.Context, installer string, wanted ...layout.Program) error {
 	var missing []string
 	for _, p := range wanted {
 		if found[p] = firstFile("/usr/sbin", "/usr/bin", "/sbin", "/bin", "/usr/local/sbin", "/usr/local/bin")(string(p)); found[p] == "" {
 			missing = append(missing, string(p))
+		}
+	}
+	if len(missing) > 0 && installer != "" {
+		install := exec.CommandContext(ctx, installer, missing...)
+		install.Stdin, install.Stdout, install.Stderr = os.Stdin, os.Stdout, os.Stdout
+		if install.Run() == nil {
+			return found.fromDistribution(ctx, "", wanted...)
 		}
 	}
 	if len(missing) > 0 {

@@ -115,6 +115,9 @@ func (c *Client) Reload(ctx context.Context) error {
 // Emit forges PrepareForShutdown with the given body. The power stays on.
 func (c *Client) Emit(body ...any) error { return c.conn.Emit(path, manager+"."+prepare, body...) }
 
+// EmitSleep forges PrepareForSleep(true), which is no business of a kubelet's.
+func (c *Client) EmitSleep() error { return c.conn.Emit(path, manager+".PrepareForSleep", true) }
+
 // Watch calls seen for each PrepareForShutdown that logind itself sends.
 func (c *Client) Watch(ctx context.Context, seen func(shuttingDown bool)) error {
 	signals := make(chan *dbus.Signal, 16)

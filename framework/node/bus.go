@@ -1,6 +1,7 @@
 package node
 
 import (
+	"cmp"
 	"context"
 	"strings"
 	"time"
@@ -131,6 +132,28 @@ func (n *Node) GoDown(ctx context.Context, action logind.Action) error {
 		return n.Systemctl(ctx, strings.ToLower(string(action)))
 	}
 	return n.current().unlessOff(n.Logind().Request(ctx, action))
+}
+
+// SchedulePowerOff has the real logind begin a power-off at a later time.
+func (n *Node) SchedulePowerOff(ctx context.Context, at time.Time) error {
+	n.record(timeline.Note, "power-off scheduled")
+	return n.Logind().SchedulePowerOff(ctx, at)
+}
+
+// HoldPower takes a delay lock beside the kubelet's, until the power is cut.
+func (n *Node) HoldPower(ctx context.Context) error {
+	n.record(timeline.Note, "another program takes a lock")
+	lock, err := n.Logind().Inhibit(ctx, "shutdown", "suite", "to keep the power on", "delay")
+	if err == nil {
+		n.current().closeAtPowerCut(lock)
+	}
+	return err
+}
+
+// DelayInFiles is the delay that the node's logind files set now, and the file that decides it.
+func (n *Node) DelayInFiles() (time.Duration, string, error) {
+	delay, file, err := logind.ReadDelay(n.Path(""))
+	return delay, cmp.Or(file, "the built-in default"), err
 }
 
 // LogindErr reports calls that the stand-in could not serve.

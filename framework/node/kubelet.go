@@ -11,6 +11,7 @@ import (
 	"path/filepath"
 	"regexp"
 	"slices"
+	"strings"
 	"sync/atomic"
 	"syscall"
 
@@ -45,6 +46,11 @@ func (n *Node) writeKubeletConfig() error {
 	}
 	maps.Copy(gates, n.env.Settings.FeatureGates)
 	maps.Copy(gates, n.opt.gates)
+	for gate, since := range map[string]uint{"GracefulNodeShutdown": 20, "GracefulNodeShutdownBasedOnPodPriority": 23, "WindowsGracefulNodeShutdown": 32} {
+		if n.opt.gatesOff && n.minor >= since {
+			gates[gate] = false
+		}
+	}
 	data, err := json.MarshalIndent(base.With(kubeletconfig.ForSandbox(n.minor)).With(n.opt.config).WithGates(gates), "", "  ")
 	if err != nil {
 		return err
@@ -156,6 +162,11 @@ func (n *Node) KubeletDeath() *sandbox.ExitError {
 func (n *Node) KubeletLog() string {
 	data, _ := os.ReadFile(filepath.Join(n.logDir(), "kubelet.log")) // none before the first start
 	return string(data)
+}
+
+// KubeletLogLines are the lines of KubeletLog that hold the text.
+func (n *Node) KubeletLogLines(text string) []string {
+	return slices.DeleteFunc(strings.Split(n.KubeletLog(), "\n"), func(line string) bool { return !strings.Contains(line, text) })
 }
 
 var recoveredPanic = regexp.MustCompile(`Observed a panic.{0,200}`)

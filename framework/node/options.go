@@ -1,9 +1,11 @@
 package node
 
 import (
+	"fmt"
 	"time"
 
 	"github.com/nodeshutdowne2e/node-shutdown-e2e/framework/layout"
+	"github.com/nodeshutdowne2e/node-shutdown-e2e/framework/logind"
 	"github.com/nodeshutdowne2e/node-shutdown-e2e/framework/node/kubeletconfig"
 	"github.com/nodeshutdowne2e/node-shutdown-e2e/framework/timeline"
 )
@@ -14,6 +16,7 @@ type Option func(*options)
 type options struct {
 	config      kubeletconfig.Fields
 	gates       map[string]bool
+	gatesOff    bool
 	logind      layout.Logind
 	noBus       bool
 	reloadTakes time.Duration
@@ -49,6 +52,9 @@ func PriorityGroups(groups ...timeline.Group) Option {
 // Gate sets one of the kubelet's feature gates.
 func Gate(name string, on bool) Option { return func(o *options) { o.gates[name] = on } }
 
+// GatesOff turns off graceful shutdown's feature gate, and those that depend on it.
+func GatesOff() Option { return func(o *options) { o.gatesOff = true } }
+
 // Logind picks the node's logind, whatever the run's LOGIND is.
 func Logind(which layout.Logind) Option { return func(o *options) { o.logind = which } }
 
@@ -64,6 +70,16 @@ func SlowReload(d time.Duration) Option {
 
 // File puts a file on the node.
 func File(path string, data []byte) Option { return func(o *options) { o.files[path] = data } }
+
+// LogindDelay sets logind's delay in a drop-in that the kubelet's own overrides.
+func LogindDelay(d time.Duration) Option {
+	return File("/etc/systemd/logind.conf.d/10-site.conf", logind.DropIn(fmt.Sprint(d.Seconds())))
+}
+
+// CappedLogindDelay sets logind's delay as unattended-upgrades does, in a drop-in that overrides the kubelet's.
+func CappedLogindDelay(d time.Duration) Option {
+	return File("/usr/lib/systemd/logind.conf.d/unattended-upgrades-logind-maxdelay.conf", logind.DropIn(fmt.Sprint(d.Seconds())))
+}
 
 // HostLogindConfig gives the node the host's own logind files, which are
 // otherwise hidden. It implies the real logind.

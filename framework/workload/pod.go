@@ -147,6 +147,11 @@ func (p Pod) Priority(value int32) Pod {
 	return p.Edit(func(o *v1.Pod) { o.Spec.PriorityClassName = name })
 }
 
+// ToleratesAll lets the pod onto a node with any taint.
+func (p Pod) ToleratesAll() Pod {
+	return p.Edit(func(o *v1.Pod) { o.Spec.Tolerations = []v1.Toleration{{Operator: v1.TolerationOpExists}} })
+}
+
 // OwnNetwork gives the pod a network namespace and an address.
 func (p Pod) OwnNetwork() Pod { return p.Edit(func(o *v1.Pod) { o.Spec.HostNetwork = false }) }
 
@@ -176,6 +181,7 @@ func (p Pod) LiveUntilSIGTERM() Pod {
 	return p.probed(func(c *v1.Container, probe *v1.Probe) {
 		// One failure would restart a witness that has not begun to listen.
 		probe.InitialDelaySeconds = 1
+		probe.TerminationGracePeriodSeconds = new(int64(1))
 		c.LivenessProbe = probe
 	})
 }

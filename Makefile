@@ -1,0 +1,74 @@
+# Knobs such as FOCUS reach the launcher through the environment: `_output/bin/launcher --help` lists them.
+
+ifneq ($(shell uname -s),Linux)
+$(error the suite needs Linux, and this is $(shell uname -s): run it in a Linux VM)
+endif
+
+# make would expand a $ in a knob, and a regular expression has them.
+GIVEN := $(foreach v,$(filter-out MAKE% .%,$(.VARIABLES)),$(if $(filter command environment,$(origin $v)),$v))
+$(foreach v,$(filter FOCUS SKIP LABEL_FILTER TEST_ARGS ARTIFACTS KUBE% CONTAINERD MANIFEST IMAGE% SSH_% HOSTS,$(GIVEN)),$(eval override export $v := $$(value $v)))
+
+# One set of flags for every build, so that all share the build cache.
+export CGO_ENABLED := 0
+export GOFLAGS := -buildvcs=false -trimpath -gcflags=all=-dwarf=false
+
+BIN := _output/bin
+TOOLS := _output/tools
+MODULES := . framework/leader $(patsubst %/go.mod,%,$(wildcard hack/tools/*/go.mod))
+OWN_CODE := . framework/leader hack/tools/candidate hack/tools/prow
+# Folders are listed too, so that a deleted file counts as a change.
+SOURCES := go.mod go.sum $(shell find e2e_node framework)
+
+.DELETE_ON_ERROR:
+.NOTPARALLEL:
+.PHONY: build test-e2e-node test test-go test-faults test-releases test-vm dist verify docs clean
+
+build: _output/kubernetes.built _output/runtime.built _output/candidate.built _output/suite.built
+
+_output/kubernetes.built: go.mod hack/build.sh
+	@hack/build.sh kubernetes && touch $@
+_output/runtime.built: hack/tools/runtime/go.mod hack/build.sh
+	@hack/build.sh runtime && touch $@
+_output/candidate.built: $(wildcard hack/tools/candidate/* framework/leader/*) hack/build.sh
+	@hack/build.sh candidate && touch $@
+_output/suite.built: $(SOURCES) hack/build.sh
+	@hack/build.sh suite && touch $@
+_output/hack.built: $(SOURCES) $(shell find hack -path hack/tools -prune -o -print)
+	@hack/build.sh hack && touch $@
+$(TOOLS)/golangci-lint: hack/tools/lint/go.mod
+	@hack/build.sh lint && touch $@
+
+ifeq ($(REMOTE),true)
+test-e2e-node: dist
+	@E2E_PARENT=$$PPID exec $(TOOLS)/remote
+else
+test-e2e-node: build
+	@E2E_COMMAND='make test-e2e-node' E2E_PARENT=$$PPID E2E_INSTALLER=hack/install-packages.sh exec $(BIN)/launcher
+endif
+
+test: test-go test-e2e-node
+
+test-go: build _output/hack.built
+	@hack/test-go.sh
+
+test-faults: build _output/hack.built
+	@exec $(TOOLS)/faults
+
+test-releases: build _output/hack.built
+	@exec $(TOOLS)/releases
+
+test-vm: dist
+	@exec hack/vm/test.sh
+
+dist: _output/dist.built
+_output/dist.built: _output/kubernetes.built _output/runtime.built _output/candidate.built _output/suite.built _output/hack.built README.md $(wildcard docs/*)
+	@$(TOOLS)/dist && touch $@
+
+verify: _output/suite.built _output/hack.built $(TOOLS)/golangci-lint
+	@hack/verify.sh "$(MODULES)" "$(OWN_CODE)"
+
+docs: _output/suite.built _output/hack.built
+	$(TOOLS)/docs specs > docs/specs.md
+
+clean:
+	rm -rf _output

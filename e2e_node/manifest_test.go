@@ -1,0 +1,23 @@
+package e2enode
+
+import (
+	. "github.com/onsi/ginkgo/v2"
+	. "github.com/onsi/gomega"
+
+	. "github.com/nodeshutdowne2e/node-shutdown-e2e/framework"
+	"github.com/nodeshutdowne2e/node-shutdown-e2e/framework/contract"
+	"github.com/nodeshutdowne2e/node-shutdown-e2e/framework/node"
+)
+
+var _ = Area("Manifest", AllOf(GracefulShutdown, NeedsControllers), func(f *Framework) {
+	It("lets every container of MANIFEST exit before it is killed", func(ctx SpecContext) {
+		periods, on := f.UserPeriods()
+		if !on {
+			periods = node.GracePeriods(Seconds(30), Seconds(15)) // GKE's
+		}
+		n := f.Boot(ctx, periods, node.UserImages())
+		f.ApplyManifest(ctx)
+
+		Expect(f.ShutdownUnwitnessed(ctx, n)).To(Keep(contract.ExitInTime()))
+	})
+})

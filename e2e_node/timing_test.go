@@ -1,0 +1,163 @@
+package e2enode
+
+import (
+	"fmt"
+	"time"
+
+	. "github.com/onsi/ginkgo/v2"
+	. "github.com/onsi/gomega"
+
+	. "github.com/nodeshutdowne2e/node-shutdown-e2e/framework"
+	"github.com/nodeshutdowne2e/node-shutdown-e2e/framework/contract"
+	"github.com/nodeshutdowne2e/node-shutdown-e2e/framework/node"
+	"github.com/nodeshutdowne2e/node-shutdown-e2e/framework/timeline"
+	"github.com/nodeshutdowne2e/node-shutdown-e2e/framework/workload"
+)
+
+var _ = Area("Timing", GracefulShutdown, func(f *Framework) {
+	It("kills a regular pod at the lesser of its grace and its window", Long, func(ctx SpecContext) {
+		n := f.Boot(ctx, node.GracePeriods(Seconds(10), Seconds(6)))
+		short, long := workload.IgnoresSIGTERM("short").Grace(Seconds(3)), workload.IgnoresSIGTERM("long")
+		f.Run(ctx, n, short, long)
+
+		shutdown := f.Signal(ctx, n).Drain(ctx)
+
+		Expect(shutdown).To(Keep(contract.KillAfter(Seconds(3), short), contract.KillAfter(Seconds(4), long)))
+		Expect(shutdown).To(Keep(contract.HoldLockUntilStopped(long), contract.ReleaseLockPromptly(long)))
+	})
+
+	It("kills a critical pod at the lesser of its grace and its window", Long, func(ctx SpecContext) {
+		n := f.Boot(ctx, node.GracePeriods(Seconds(6), Seconds(4)))
+		short, long := workload.IgnoresSIGTERM("short").Critical().Grace(Seconds(3)), workload.IgnoresSIGTERM("long").ClusterCritical()
+		// What this pod leaves of its window does not pass to the next group.
+		web := workload.ExitsAfter("web", 0)
+		f.Run(ctx, n, web, short, long)
+
+		shutdown := f.Signal(ctx, n).Drain(ctx)
+
+		Expect(shutdown).To(Keep(contract.KillAfter(Seconds(3), short), contract.KillAfter(Seconds(4), long)))
+		Expect(shutdown).To(Keep(contract.HoldLockUntilStopped(web, long), contract.ReleaseLockPromptly(long)))
+	})
+
+	It("leaves two seconds between SIGTERM and SIGKILL, however short the grace", func(ctx SpecContext) {
+		n := f.Boot(ctx, node.GracePeriods(Seconds(10), Seconds(4)))
+		one, none := workload.IgnoresSIGTERM("one-second").Grace(time.Second), workload.IgnoresSIGTERM("no-grace").Grace(0)
+		f.Run(ctx, n, one, none)
+
+		Expect(f.Signal(ctx, n).Drain(ctx)).To(Keep(contract.KillAfter(contract.KillFloor, one, none)))
+	})
+
+	It("sends SIGTERM to all pods of a group together", func(ctx SpecContext) {
+		n := f.Boot(ctx, node.GracePeriods(Seconds(10), Seconds(2)))
+		// Each outlasts the tolerance, so a pod that waits for another shows.
+		a, b, c := workload.ExitsAfter("a", Seconds(1.5)), workload.ExitsAfter("b", Seconds(1.5)), workload.ExitsAfter("c", Seconds(1.5)).OwnNetwork()
+		f.Run(ctx, n, a, b, c)
+
+		Expect(f.Signal(ctx, n).Drain(ctx)).To(Keep(contract.StartStoppingAtOnce(a, b, c), contract.HoldLockUntilStopped(contract.Group(a, b, c))))
+	})
+
+	It("runs preStop before SIGTERM, out of the same window", Long, Issue(117373), func(ctx SpecContext) {
+		n := f.Boot(ctx, node.GracePeriods(Seconds(6), Seconds(2)))
+		web := workload.IgnoresSIGTERM("web").PreStop(Seconds(1))
+		f.Run(ctx, n, web)
+
+		Expect(f.Signal(ctx, n).Drain(ctx)).To(Keep(contract.RunPreStopFirst(Seconds(1), web), contract.KillAfter(Seconds(4), web)))
+	})
+
+	It("stops main containers first, then sidecars in reverse order", Long, Since(29), func(ctx SpecContext) {
+		n := f.Boot(ctx, node.GracePeriods(Seconds(10), Seconds(2)))
+		web := workload.ExitsAfter("web", Seconds(0.5)).Sidecar("first", Seconds(0.5)).Sidecar("second", Seconds(0.5))
+		f.Run(ctx, n, web)
+
+		shutdown := f.Signal(ctx, n).Drain(ctx)
+
+		Expect(shutdown).To(Keep(contract.StopContainersInOrder(web, workload.Main, "second", "first"), contract.LetFinish(web)))
+		Expect(shutdown).To(Keep(contract.HoldLockUntilStopped(web)))
+	})
+
+	It("lets a pod drain while its liveness probe fails", Long, func(ctx SpecContext) {
+		n := f.Boot(ctx, node.GracePeriods(Seconds(10), Seconds(2)))
+		web := workload.ExitsAfter("web", Seconds(4)).LiveUntilSIGTERM()
+		f.Run(ctx, n, web)
+
+		Expect(f.Shutdown(ctx, n)).To(Keep(contract.LetFinish(web)))
+	})
+
+	It("ends a pod that is still in its init container", func(ctx SpecContext) {
+		n := f.Boot(ctx, node.GracePeriods(Seconds(10), Seconds(2)))
+		web := workload.IgnoresSIGTERM("web").StuckInInit()
+		f.Create(ctx, n, web)
+		f.AwaitEvent(ctx, web, timeline.Started, "")
+
+		Expect(f.Shutdown(ctx, n)).To(Keep(contract.LetFinish(web), contract.ReportKilled(web)))
+	})
+
+	It("does not wait for critical pods when their window is zero", func(ctx SpecContext) {
+		n := f.Boot(ctx, node.GracePeriods(Seconds(3), 0))
+		web, dns := workload.IgnoresSIGTERM("web"), workload.IgnoresSIGTERM("dns").Critical()
+		f.Run(ctx, n, web, dns)
+
+		shutdown := f.Signal(ctx, n)
+
+		shutdown.Eventually(ctx, contract.KillAfter(Seconds(3), web), contract.ReleaseLockPromptly(web))
+	})
+
+	It("moves on from a group whose pod was already being deleted", func(ctx SpecContext) {
+		n := f.Boot(ctx, node.GracePeriods(Seconds(6), Seconds(4)))
+		web, dns := workload.IgnoresSIGTERM("web"), workload.ExitsAfter("dns", 0).Critical()
+		f.Run(ctx, n, web, dns)
+		f.Delete(ctx, web)
+		f.AwaitEvent(ctx, web, timeline.SIGTERM, "")
+
+		f.Signal(ctx, n).Eventually(ctx, contract.HandOverAfterWindow(Seconds(2), dns), contract.ReleaseLockPromptly(dns))
+	})
+
+	It("unmounts a group's volumes before it stops the next group", Long, FixedIn(32, contract.UnmountFirst, 115148), func(ctx SpecContext) {
+		n := f.Boot(ctx, node.GracePeriods(Seconds(12), Seconds(4)))
+		f.StartCSIDriver(ctx, n)
+		db, driver := workload.ExitsAfter("db", 0).CSIVolume(Seconds(1.5)), workload.ExitsAfter("driver", 0).Critical()
+		f.Run(ctx, n, db, driver)
+
+		Expect(f.Signal(ctx, n).Drain(ctx)).To(Keep(contract.UnmountBefore(db, driver)))
+	})
+
+	It("gives a hung unmount no more than the window", Long, Issue(115148), func(ctx SpecContext) {
+		n := f.Boot(ctx, node.GracePeriods(Seconds(6), Seconds(4)))
+		f.StartCSIDriver(ctx, n)
+		db, driver := workload.ExitsAfter("db", 0).CSIVolume(time.Hour), workload.ExitsAfter("driver", 0).Critical()
+		f.Run(ctx, n, db, driver)
+
+		Expect(f.Signal(ctx, n).Drain(ctx)).To(Keep(contract.HandOverAfterWindow(Seconds(2), driver), contract.ReleaseLockPromptly(driver)))
+	})
+
+	It("keeps GKE's 30 s and 15 s at full length", Slow, Long, func(ctx SpecContext) {
+		n := f.Boot(ctx, node.GracePeriods(Seconds(30), Seconds(15)))
+		web, dns := workload.IgnoresSIGTERM("web"), workload.IgnoresSIGTERM("dns").Critical()
+		f.Run(ctx, n, web, dns)
+
+		shutdown := f.Shutdown(ctx, n)
+
+		Expect(shutdown).To(Keep(contract.StopInOrder(web, dns), contract.KillAfter(Seconds(15), web, dns)))
+		Expect(shutdown).To(Keep(contract.HoldLockUntilStopped(web, dns), contract.ReportKilled(web, dns)))
+	})
+
+	It("drains a full node of 110 pods", Slow, Long, func(ctx SpecContext) {
+		n := f.Boot(ctx, node.GracePeriods(Seconds(60), Seconds(30)))
+		var pods []workload.Pod
+		var regular, critical contract.Named
+		for i := range 110 {
+			pod := workload.ExitsAfter(fmt.Sprintf("pod-%03d", i), Seconds(2))
+			if i < 100 {
+				pods, regular = append(pods, pod), append(regular, pod.Name())
+			} else {
+				pods, critical = append(pods, pod.Critical()), append(critical, pod.Name())
+			}
+		}
+		f.Run(ctx, n, pods...)
+
+		shutdown := f.Shutdown(ctx, n)
+
+		shutdown.Eventually(ctx, contract.StopInOrder(regular, critical), contract.LetFinish(regular, critical),
+			contract.HoldLockUntilStopped(regular, critical), contract.ReportCleanExit(regular, critical))
+	})
+})

@@ -1,0 +1,36 @@
+#!/usr/bin/env bash
+# install-packages.sh PACKAGE...: installs distribution packages with apt or dnf, and starts no service.
+set -euo pipefail
+PATH=$PATH:/usr/sbin:/sbin
+
+if ((EUID != 0)); then
+  command -v sudo >/dev/null || exit 1
+  echo "Using sudo to install missing packages: $*"
+  exec sudo -- "$0" "$@"
+fi
+echo "Installing $*"
+
+if command -v dnf >/dev/null && ! command -v apt-get >/dev/null; then
+  exec dnf install --quiet --assumeyes --setopt=install_weak_deps=False "$@"
+fi
+command -v apt-get >/dev/null || { echo "This machine has neither apt nor dnf."; exit 1; }
+
+# Debian starts a new service unless policy-rc.d forbids it.
+policy=/usr/sbin/policy-rc.d saved=/usr/sbin/policy-rc.d.before-node-shutdown-e2e
+restore() {
+  rm -f "$policy"
+  [[ ! -e $saved && ! -L $saved ]] || mv "$saved" "$policy"
+}
+[[ ! -e $policy || -e $saved ]] || mv "$policy" "$saved"
+trap restore EXIT
+printf '#!/bin/sh\nexit 101\n' >"$policy"
+chmod +x "$policy"
+
+had_haproxy=$(command -v haproxy || true)
+export DEBIAN_FRONTEND=noninteractive NEEDRESTART_SUSPEND=1
+apt=(apt-get -qq -o DPkg::Lock::Timeout=300 -o Dpkg::Use-Pty=0)
+"${apt[@]}" update
+"${apt[@]}" install --yes --no-install-recommends "$@" >/dev/null
+if [[ -z $had_haproxy ]] && command -v haproxy >/dev/null && command -v systemctl >/dev/null; then
+  systemctl --root=/ --quiet disable haproxy.service
+fi
