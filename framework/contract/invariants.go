@@ -13,16 +13,23 @@ func kubeletStaysAlive(r Record) *Violation {
 }
 
 func terminalPodsStayPut(r Record) *Violation {
-	final := map[string]string{}
+	final := map[string]timeline.Event{}
 	for _, e := range r.Events.Only(timeline.Status) {
 		s := e.Status
-		if was, ok := final[s.UID]; ok && s.Phase != was {
-			return broken(PhaseIsFinal, "pod %q went from %s to %s, but a terminal phase is final", e.Pod, was, s.Phase).at(e, "was "+was)
+		if ended, ok := final[s.UID]; ok && s.Phase != ended.Status.Phase {
+			// A new kubelet runs a static pod again, under the same mirror.
+			if was := ended.Status.Phase; !s.Mirror || !r.Events.On(e.Node).Since(ended.At).Until(e.At).Has(timeline.KubeletStart) {
+				return broken(PhaseIsFinal, "pod %q went from %s to %s, but a terminal phase is final", e.Pod, was, s.Phase).at(e, "was "+was)
+			}
+			delete(final, s.UID)
 		}
 		if !s.Terminal() {
 			continue
 		}
-		if final[s.UID] = s.Phase; s.Ready {
+		if _, ok := final[s.UID]; !ok {
+			final[s.UID] = e
+		}
+		if s.Ready {
 			return broken(TerminalNotReady, "pod %q is %s and still Ready, so it keeps getting traffic", e.Pod, s.Phase).at(e, "still Ready")
 		}
 	}

@@ -53,7 +53,8 @@ func inside() error {
 	}
 
 	ginkgo, err := sandbox.StartCmd("ginkgo", &exec.Cmd{
-		Path: j.Ginkgo[0], Args: j.Ginkgo, Dir: layout.Temp, Stdout: os.Stdout, Stderr: os.Stdout,
+		Path: j.Ginkgo[0], Args: j.Ginkgo, Dir: layout.Temp, Env: append(os.Environ(), "GOMAXPROCS=1", "GOGC=200"),
+		Stdout: os.Stdout, Stderr: os.Stdout,
 		SysProcAttr: &syscall.SysProcAttr{Setpgid: true},
 	})
 	if err != nil {

@@ -174,7 +174,12 @@ func (b *boot) sandboxSpec() (sandbox.Spec, error) {
 }
 
 func (b *boot) command(log string, argv ...string) sandbox.Command {
-	return sandbox.Command{Argv: argv, Log: filepath.Join(logDir, log+".log")}
+	// Collecting less often costs a few megabytes, and spares much of the CPU time of a start.
+	env := []string{"GOGC=200"}
+	if argv[0] != layout.Kubelet.Path() {
+		env = append(env, "GOMAXPROCS=1") // idle threads spin
+	}
+	return sandbox.Command{Argv: argv, Env: env, Log: filepath.Join(logDir, log+".log")}
 }
 
 // CutPower ends every process of the node at once, with no warning.

@@ -3,6 +3,7 @@ package node
 import (
 	"cmp"
 	"context"
+	"errors"
 	"strings"
 	"time"
 
@@ -143,6 +144,20 @@ func (n *Node) SchedulePowerOff(ctx context.Context, at time.Time) error {
 // HoldPower takes a delay lock beside the kubelet's, until the power is cut.
 func (n *Node) HoldPower(ctx context.Context) error {
 	n.record(timeline.Note, "another program takes a lock")
+	if n.UsesSystemd() {
+		// The real logind serves no lock to a caller outside its PID namespace.
+		b, before := n.current(), n.Events().Locks()
+		p, err := b.agent.Spawn(b.command("systemd-inhibit", "systemd-inhibit", "--what=shutdown", "--mode=delay", "sleep", "infinity"))
+		if err != nil {
+			return err
+		}
+		return p.Await(ctx, pollEvery, func(context.Context) error {
+			if n.Events().Locks() == before {
+				return errors.New("it holds no lock")
+			}
+			return nil
+		})
+	}
 	lock, err := n.Logind().Inhibit(ctx, "shutdown", "suite", "to keep the power on", "delay")
 	if err == nil {
 		n.current().closeAtPowerCut(lock)

@@ -42,7 +42,7 @@ func (n *Node) Metrics(ctx context.Context, names ...string) ([]float64, error) 
 // relist that began after the last sync.
 func (n *Node) Settle(ctx context.Context) error {
 	syncs, needed := -1.0, 0.0
-	return n.current().kubelet.Await(ctx, n.env.Settings.Scale.Of(150*time.Millisecond), func(ctx context.Context) error {
+	return n.current().kubelet.Await(ctx, n.env.Settings.Scale.Of(350*time.Millisecond), func(ctx context.Context) error {
 		m, err := n.Metrics(ctx, "kubelet_pod_worker_duration_seconds_count",
 			"kubelet_pleg_relist_interval_seconds_count", "kubelet_pleg_relist_duration_seconds_count")
 		if err != nil {
@@ -53,7 +53,8 @@ func (n *Node) Settle(ctx context.Context) error {
 		if m[0] != syncs {
 			syncs, needed = m[0], begun+1
 		}
-		if finished < needed {
+		// A kubelet that has just started takes its lock before it has heard of its pods.
+		if syncs == 0 || finished < needed {
 			return fmt.Errorf("its pod workers are still busy after %.0f syncs", syncs)
 		}
 		return nil

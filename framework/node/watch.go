@@ -101,6 +101,7 @@ func (n *Node) WatchLease(ctx context.Context, client kubernetes.Interface) erro
 
 func statusOf(pod *v1.Pod) timeline.PodStatus {
 	s := timeline.PodStatus{UID: string(pod.UID), Phase: string(pod.Status.Phase), Reason: pod.Status.Reason, Message: pod.Status.Message}
+	_, s.Mirror = pod.Annotations[v1.MirrorPodAnnotationKey]
 	if pod.Spec.Priority != nil {
 		s.Priority = *pod.Spec.Priority
 	}

@@ -140,7 +140,7 @@ func (p *Process) Died() *ExitError {
 func (p *Process) Await(ctx context.Context, every time.Duration, ready func(context.Context) error) error {
 	probe, cancel := p.WhileRunning(ctx)
 	defer cancel()
-	for {
+	for began := time.Now(); ; {
 		err := ready(probe)
 		if err == nil {
 			return nil
@@ -150,7 +150,8 @@ func (p *Process) Await(ctx context.Context, every time.Duration, ready func(con
 			return p.Died()
 		case <-ctx.Done():
 			return fmt.Errorf("%s is not ready: %w. Its log ends:\n%s", p.Name, err, Tail(p.Log))
-		case <-time.After(every):
+		// A slow start means a busy machine, which polling would only make busier.
+		case <-time.After(max(every, min(time.Since(began)/5, time.Second/4))):
 		}
 	}
 }

@@ -66,6 +66,7 @@ type Event struct {
 type PodStatus struct {
 	UID        string `json:"uid"`
 	Priority   int32  `json:"priority"`
+	Mirror     bool   `json:"mirror,omitempty"` // of a static pod
 	Phase      string `json:"phase"`
 	Reason     string `json:"reason,omitempty"`
 	Message    string `json:"message,omitempty"`

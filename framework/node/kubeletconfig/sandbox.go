@@ -40,7 +40,7 @@ func ForSandbox(minor uint) Fields {
 
 		// A pod that has just synced gets its SIGTERM late. A node that has
 		// recovered says so only at its next status update.
-		"syncFrequency": "1h", "nodeStatusUpdateFrequency": "1s",
+		"syncFrequency": "1h", "nodeStatusUpdateFrequency": "1s", "nodeStatusReportFrequency": "5m",
 	}
 	if minor >= 31 {
 		patch["failCgroupV1"] = false
