@@ -6,7 +6,7 @@ endif
 
 # make would expand a $ in a knob, and a regular expression has them.
 GIVEN := $(foreach v,$(filter-out MAKE% .%,$(.VARIABLES)),$(if $(filter command environment,$(origin $v)),$v))
-$(foreach v,$(filter FOCUS SKIP LABEL_FILTER TEST_ARGS ARTIFACTS KUBE% CONTAINERD MANIFEST IMAGE% SSH_% HOSTS,$(GIVEN)),$(eval override export $v := $$(value $v)))
+$(foreach v,$(filter FOCUS SKIP LABEL_FILTER TEST_ARGS ARTIFACTS KUBE% CONTAINERD MANIFEST FAULT RELEASE IMAGE% SSH_% HOSTS,$(GIVEN)),$(eval override export $v := $$(value $v)))
 
 # One set of flags for every build, so that all share the build cache.
 export CGO_ENABLED := 0
@@ -37,18 +37,23 @@ _output/hack.built: $(SOURCES) $(shell find hack -path hack/tools -prune -o -pri
 	@hack/build.sh hack && touch $@
 $(TOOLS)/golangci-lint: hack/tools/lint/go.mod
 	@hack/build.sh lint && touch $@
+$(TOOLS)/prow: $(wildcard hack/tools/prow/*)
+	@hack/build.sh prow && touch $@
+
+# A dry run only lists specs, and needs no Kubernetes built.
+needs = $(if $(filter true,$(DRY_RUN)),_output/suite.built,$1)
 
 ifeq ($(REMOTE),true)
-test-e2e-node: dist
-	@E2E_PARENT=$$PPID exec $(TOOLS)/remote
+test-e2e-node: $(call needs,dist) _output/hack.built
+	@exec $(TOOLS)/remote
 else
-test-e2e-node: build
+test-e2e-node: $(call needs,build)
 	@E2E_COMMAND='make test-e2e-node' E2E_PARENT=$$PPID E2E_INSTALLER=hack/install-packages.sh exec $(BIN)/launcher
 endif
 
 test: test-go test-e2e-node
 
-test-go: build _output/hack.built
+test-go: build
 	@hack/test-go.sh
 
 test-faults: build _output/hack.built
@@ -61,10 +66,10 @@ test-vm: dist
 	@exec hack/vm/test.sh
 
 dist: _output/dist.built
-_output/dist.built: _output/kubernetes.built _output/runtime.built _output/candidate.built _output/suite.built _output/hack.built README.md $(wildcard docs/*)
+_output/dist.built: _output/kubernetes.built _output/runtime.built _output/candidate.built _output/suite.built _output/hack.built $(wildcard *.md docs/* docs/*/*)
 	@$(TOOLS)/dist && touch $@
 
-verify: _output/suite.built _output/hack.built $(TOOLS)/golangci-lint
+verify: _output/suite.built _output/hack.built $(TOOLS)/golangci-lint $(TOOLS)/prow
 	@hack/verify.sh "$(MODULES)" "$(OWN_CODE)"
 
 docs: _output/suite.built _output/hack.built

@@ -27,7 +27,7 @@ var _ = Area("APIServer", nil, func(f *Framework) {
 		Expect(stop).To(Keep(contract.FailReadyzAtOnce(server), contract.ServeFor(Seconds(3), server)))
 	})
 
-	It("finishes a request that is in flight", NoNode, func(ctx SpecContext) {
+	It("finishes a request that is in flight", Long, NoNode, func(ctx SpecContext) {
 		server := f.StartAPIServer(ctx)
 		finish := f.HoldRequest(ctx, server)
 		f.Probe(ctx, server.Endpoint)
@@ -39,7 +39,7 @@ var _ = Area("APIServer", nil, func(f *Framework) {
 		f.Promise(contract.InFlight).Expect(reply.Code).To(Equal(http.StatusCreated), "the request in flight got: %s", reply.Body)
 	})
 
-	It("answers a late request with 429 and Retry-After", NoNode, SinceAPIServer(23), func(ctx SpecContext) {
+	It("answers a late request with 429 and Retry-After", Long, NoNode, SinceAPIServer(23), func(ctx SpecContext) {
 		server := f.StartAPIServer(ctx, "--shutdown-send-retry-after")
 		// The server listens only for as long as it has a request to finish.
 		f.HoldRequest(ctx, server)
@@ -53,7 +53,7 @@ var _ = Area("APIServer", nil, func(f *Framework) {
 			"the late request did not get 429 with Retry-After")
 	})
 
-	It("ends watches within their grace period", NoNode, SinceAPIServer(27), func(ctx SpecContext) {
+	It("ends watches within their grace period", Long, NoNode, SinceAPIServer(27), func(ctx SpecContext) {
 		grace := Seconds(2)
 		server := f.StartAPIServer(ctx, "--shutdown-watch-termination-grace-period="+grace.String())
 		watch, err := server.Open(ctx, http.MethodGet, "/api/v1/namespaces/"+f.Namespace+"/configmaps?watch=true", nil)
@@ -78,7 +78,7 @@ var _ = Area("APIServer", nil, func(f *Framework) {
 		f.Promise(contract.NoRequestLost).Expect(load.Lost).To(BeEmpty(), "%d of %d requests were lost", len(load.Lost), load.Sent)
 	})
 
-	It("loses requests behind HAProxy with no delay, as a control", NoNode, NeedsHAProxy, func(ctx SpecContext) {
+	It("loses requests behind HAProxy with no delay, as a control", Long, NoNode, NeedsHAProxy, func(ctx SpecContext) {
 		load := f.StopBehindBalancer(ctx, f.StartAPIServer(ctx))
 
 		f.Report("%d of %d requests were lost", len(load.Lost), load.Sent)
@@ -87,7 +87,7 @@ var _ = Area("APIServer", nil, func(f *Framework) {
 		}
 	})
 
-	It("serves as a static pod until the regular pods have stopped, then through its delay", Long, GracefulShutdown, func(ctx SpecContext) {
+	It("serves as a static pod until the regular pods have stopped, then through its delay", Longest, GracefulShutdown, func(ctx SpecContext) {
 		n := f.Boot(ctx, node.GracePeriods(Seconds(14), Seconds(10)))
 		web := workload.ExitsAfter("web", Seconds(1))
 		f.Create(ctx, n, web)

@@ -15,7 +15,7 @@ import (
 )
 
 var _ = Area("Core", GracefulShutdown, func(f *Framework) {
-	It("stops regular pods before critical pods", func(ctx SpecContext) {
+	It("stops regular pods before critical pods", Long, func(ctx SpecContext) {
 		n := f.Boot(ctx, node.GracePeriods(Seconds(4), Seconds(2)))
 		web, batch := workload.IgnoresSIGTERM("web"), workload.IgnoresSIGTERM("batch").Grace(Seconds(1))
 		dns, proxy := workload.IgnoresSIGTERM("dns").ClusterCritical(), workload.IgnoresSIGTERM("proxy").Critical().Grace(Seconds(1))
@@ -37,7 +37,7 @@ var _ = Area("Core", GracefulShutdown, func(f *Framework) {
 		Expect(f.Shutdown(ctx, n)).To(Keep(contract.SetDisruptionTarget(web)))
 	})
 
-	It("turns Ready again after a cancel, and runs a new pod", func(ctx SpecContext) {
+	It("turns Ready again after a cancel, and runs a new pod", Brief, func(ctx SpecContext) {
 		n := f.Boot(ctx, node.GracePeriods(Seconds(4), Seconds(2)))
 		f.Signal(ctx, n).Eventually(ctx, contract.TurnNotReady())
 
@@ -49,7 +49,7 @@ var _ = Area("Core", GracefulShutdown, func(f *Framework) {
 		cancel.Eventually(ctx, contract.Run(web))
 	})
 
-	It("renews the node's lease while a pod drains", func(ctx SpecContext) {
+	It("renews the node's lease while a pod drains", Long, func(ctx SpecContext) {
 		lease := Seconds(2)
 		n := f.Boot(ctx, node.GracePeriods(Seconds(5), Seconds(1)),
 			node.Config(kubeletconfig.Fields{"nodeLeaseDurationSeconds": int(lease.Seconds())}))
@@ -60,7 +60,7 @@ var _ = Area("Core", GracefulShutdown, func(f *Framework) {
 		Expect(f.Signal(ctx, n).Drain(ctx)).To(Keep(contract.RenewLease(lease, web)))
 	})
 
-	It("stops five priority groups in turn, lowest first", ByPodPriority, func(ctx SpecContext) {
+	It("stops five priority groups in turn, lowest first", Long, ByPodPriority, func(ctx SpecContext) {
 		var groups []timeline.Group
 		var pods []workload.Pod
 		var steps []contract.Pods

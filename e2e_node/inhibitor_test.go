@@ -41,7 +41,7 @@ var _ = Area("Inhibitor", GracefulShutdown, func(f *Framework) {
 		Expect(f.Signal(ctx, n).Drain(ctx)).To(Keep(contract.HoldLockUntilStopped(web, dns), contract.ReleaseLockPromptly(dns)))
 	})
 
-	It("releases the lock at once on a node without pods", func(ctx SpecContext) {
+	It("releases the lock at once on a node without pods", Brief, func(ctx SpecContext) {
 		n := f.Boot(ctx, roomy())
 
 		Expect(f.Signal(ctx, n).Drain(ctx)).To(Keep(contract.ReleaseLockPromptly()))
@@ -55,21 +55,21 @@ var _ = Area("Inhibitor", GracefulShutdown, func(f *Framework) {
 		Expect(f.Signal(ctx, n).Drain(ctx)).To(Keep(contract.HandOverPromptly(web, dns), contract.ReleaseLockPromptly(dns)))
 	})
 
-	It("raises logind's delay to the whole shutdown period", func(ctx SpecContext) {
+	It("raises logind's delay to the whole shutdown period", Brief, func(ctx SpecContext) {
 		expectDelay(ctx, f.Boot(ctx, node.GracePeriods(Seconds(90), Seconds(20))), Seconds(90))
 	})
 
-	It("raises logind's delay to the sum of all priority windows", ByPodPriority, func(ctx SpecContext) {
+	It("raises logind's delay to the sum of all priority windows", Brief, ByPodPriority, func(ctx SpecContext) {
 		n := f.Boot(ctx, node.PriorityGroups(node.Group(0, Seconds(4)), node.Group(10, Seconds(7)), node.Group(20, Seconds(2))))
 
 		expectDelay(ctx, n, Seconds(13))
 	})
 
-	It("leaves a larger delay of logind's alone", func(ctx SpecContext) {
+	It("leaves a larger delay of logind's alone", Brief, func(ctx SpecContext) {
 		expectDelay(ctx, f.Boot(ctx, roomy(), node.LogindDelay(Seconds(300))), Seconds(300))
 	})
 
-	It("takes the lock when logind is slow to reload", FixedIn(35, contract.Armed, 133133), func(ctx SpecContext) {
+	It("takes the lock when logind is slow to reload", Brief, FixedIn(35, contract.Armed, 133133), func(ctx SpecContext) {
 		expectDelay(ctx, f.Boot(ctx, roomy(), node.SlowReload(500*time.Millisecond)), Seconds(20))
 	})
 
@@ -118,11 +118,11 @@ var _ = Area("Inhibitor", GracefulShutdown, func(f *Framework) {
 		f.Signal(ctx, n).Throughout(ctx, Tolerance().Prompt, contract.TakeNoLock(), contract.LeaveAlone(web), contract.StayReady())
 	})
 
-	It("refuses a period when the feature gate is off", func(ctx SpecContext) {
+	It("refuses a period when the feature gate is off", Brief, func(ctx SpecContext) {
 		f.ExpectRefusal(ctx, `(?i)shutdownGracePeriod.* requires feature gate GracefulNodeShutdown\b`, roomy(), node.GatesOff())
 	})
 
-	It("runs pods without a bus, and logs why the feature is off", func(ctx SpecContext) {
+	It("runs pods without a bus, and logs why the feature is off", Brief, func(ctx SpecContext) {
 		n := f.BootUnarmed(ctx, roomy(), node.WithoutBus())
 		boot, web := f.FromNow(n), workload.IgnoresSIGTERM("web")
 
@@ -146,7 +146,7 @@ var _ = Area("Inhibitor", GracefulShutdown, func(f *Framework) {
 		expectDrain(ctx, f, n, web)
 	})
 
-	It("swaps its lock for one new one on a cancel with no shutdown", FixedIn(22, contract.Armed), func(ctx SpecContext) {
+	It("swaps its lock for one new one on a cancel with no shutdown", Brief, FixedIn(22, contract.Armed), func(ctx SpecContext) {
 		n := f.Boot(ctx, roomy())
 
 		cancel := f.Cancel(n)
@@ -156,7 +156,7 @@ var _ = Area("Inhibitor", GracefulShutdown, func(f *Framework) {
 		Expect(f.Signal(ctx, n).Drain(ctx)).To(Keep(contract.ReleaseLockPromptly()))
 	})
 
-	It("drains again on a second shutdown after a cancelled one", Long, func(ctx SpecContext) {
+	It("drains again on a second shutdown after a cancelled one", func(ctx SpecContext) {
 		n := f.Boot(ctx, roomy())
 		f.Signal(ctx, n).Eventually(ctx, contract.TurnNotReady())
 		f.Cancel(n).Eventually(ctx, contract.TurnReady())

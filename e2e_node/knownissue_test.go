@@ -16,7 +16,7 @@ import (
 var _ = Area("KnownIssue", GracefulShutdown, func(f *Framework) {
 	roomy := func() node.Option { return node.GracePeriods(Seconds(60), Seconds(20)) }
 
-	It("keeps the lock that it takes after a cancel", KnownIssue(contract.Relock), func(ctx SpecContext) {
+	It("keeps the lock that it takes after a cancel", Brief, KnownIssue(contract.Relock), func(ctx SpecContext) {
 		n := f.Boot(ctx, roomy())
 
 		// The kubelet closes its old descriptor's number again. From the second
@@ -57,9 +57,10 @@ var _ = Area("KnownIssue", GracefulShutdown, func(f *Framework) {
 		Expect(f.Signal(ctx, n).Drain(ctx)).To(Keep(contract.TurnUnreadyWhileDraining(web)))
 	})
 
-	It("stays NotReady when it is restarted in mid-shutdown", KnownIssue(contract.StaysNotReady, 122674), func(ctx SpecContext) {
+	It("stays NotReady when it is restarted in mid-shutdown", Brief, KnownIssue(contract.StaysNotReady, 122674), func(ctx SpecContext) {
 		n := f.Boot(ctx, roomy())
-		f.Must(n.HoldPower(ctx), "taking a second lock")
+		_, err := n.Inhibit(ctx, "shutdown", "delay")
+		f.Must(err, "taking a second lock")
 		shutdown := f.BeginGoingDown(ctx, n, func() error { return n.GoDown(ctx, logind.PowerOff) })
 		shutdown.Eventually(ctx, contract.TurnNotReady())
 
@@ -71,7 +72,7 @@ var _ = Area("KnownIssue", GracefulShutdown, func(f *Framework) {
 		shutdown.Eventually(ctx, contract.Reject(late))
 	})
 
-	It("takes a lock when a later drop-in caps logind's delay", KnownIssue(contract.Armed, 102818), func(ctx SpecContext) {
+	It("takes a lock when a later drop-in caps logind's delay", Long, KnownIssue(contract.Armed, 102818), func(ctx SpecContext) {
 		n := f.Boot(ctx, roomy(), node.CappedLogindDelay(Seconds(30)))
 		web := workload.ExitsAfter("web", Seconds(0.5))
 		f.Run(ctx, n, web)
@@ -79,7 +80,7 @@ var _ = Area("KnownIssue", GracefulShutdown, func(f *Framework) {
 		expectDrain(ctx, f, n, web)
 	})
 
-	It("picks up a bus that starts after it", KnownIssue(contract.Armed), func(ctx SpecContext) {
+	It("picks up a bus that starts after it", Long, KnownIssue(contract.Armed), func(ctx SpecContext) {
 		n := f.BootUnarmed(ctx, roomy(), node.WithoutBus())
 
 		f.Must(n.StartBus(ctx), "starting the bus")
@@ -107,7 +108,7 @@ var _ = Area("KnownIssue", GracefulShutdown, func(f *Framework) {
 		f.Signal(ctx, n).Within(ctx, Seconds(2)+Tolerance().Handover, contract.EndWithinWindow(web))
 	})
 
-	It("spares the groups still to come when the drain is cancelled", KnownIssue(contract.Unharmed), func(ctx SpecContext) {
+	It("spares the groups still to come when the drain is cancelled", Long, KnownIssue(contract.Unharmed), func(ctx SpecContext) {
 		n := f.Boot(ctx, node.GracePeriods(Seconds(4), Seconds(2)))
 		web, dns := workload.IgnoresSIGTERM("web"), workload.ExitsAfter("dns", 0).Critical()
 		f.Run(ctx, n, web, dns)

@@ -40,7 +40,7 @@ var _ = Area("Leader", AllOf(GracefulShutdown, Since(21), SinceAPIServer(21)), f
 		return standby
 	}
 
-	DescribeTable("", NeedsControllers, Long, func(ctx SpecContext, pod func() workload.Pod, ending func(...contract.Pods) contract.Check) {
+	DescribeTable("", NeedsControllers, Longest, func(ctx SpecContext, pod func() workload.Pod, ending func(...contract.Pods) contract.Check) {
 		n, other := boot(ctx), boot(ctx)
 		holder := lead(ctx, n, pod(), ours)
 		standby := standBy(ctx, other, ours)
@@ -57,7 +57,7 @@ var _ = Area("Leader", AllOf(GracefulShutdown, Since(21), SinceAPIServer(21)), f
 		Entry("framework/leader takes over at once from a holder that exited 0", clean, contract.ReportCleanExit),
 	)
 
-	DescribeTable("", NeedsControllers, Long, func(ctx SpecContext, library workload.LockLibrary, pod func() workload.Pod) {
+	DescribeTable("", NeedsControllers, Longest, func(ctx SpecContext, library workload.LockLibrary, pod func() workload.Pod) {
 		n := boot(ctx)
 		holder := lead(ctx, n, pod(), library)
 		Expect(f.Shutdown(ctx, n)).To(Keep(contract.ReportBeforePowerCut(holder)))
@@ -73,7 +73,7 @@ var _ = Area("Leader", AllOf(GracefulShutdown, Since(21), SinceAPIServer(21)), f
 		Entry("operator-lib takes the lock of a holder that exited 0 and whose node is back", KnownIssue(contract.Takeover), theirs, clean),
 	)
 
-	DescribeTable("", NeedsControllers, Long, func(ctx SpecContext, library workload.LockLibrary) {
+	DescribeTable("", NeedsControllers, Longest, func(ctx SpecContext, library workload.LockLibrary) {
 		n, other := boot(ctx), boot(ctx)
 		lead(ctx, n, workload.IgnoresSIGTERM("holder"), library)
 		shutdown := f.Signal(ctx, n)
@@ -87,7 +87,7 @@ var _ = Area("Leader", AllOf(GracefulShutdown, Since(21), SinceAPIServer(21)), f
 		Entry("operator-lib waits for a holder that is still draining", KnownIssue(contract.OneLeader), theirs),
 	)
 
-	DescribeTable("", NeedsControllers, Long, Since(23), func(ctx SpecContext, library workload.LockLibrary) {
+	DescribeTable("", NeedsControllers, Longest, Since(23), func(ctx SpecContext, library workload.LockLibrary) {
 		n := boot(ctx, node.Config(kubeletconfig.Fields{"maxPods": 1}))
 		holder := lead(ctx, n, workload.ExitsAfter("holder", 0).ExitCode(1), library)
 
@@ -104,7 +104,7 @@ var _ = Area("Leader", AllOf(GracefulShutdown, Since(21), SinceAPIServer(21)), f
 	)
 
 	// These run with no garbage collector, which would race to remove the old lock.
-	It("framework/leader takes over from a deleted holder", func(ctx SpecContext) {
+	It("framework/leader takes over from a deleted holder", Long, func(ctx SpecContext) {
 		n := boot(ctx)
 		holder := lead(ctx, n, clean(), ours)
 		standby := standBy(ctx, n, ours)

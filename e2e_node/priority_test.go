@@ -53,7 +53,7 @@ var _ = Area("Priority", GracefulShutdown, func(f *Framework) {
 		Expect(shutdown).To(Keep(contract.StartStoppingAtOnce(second), contract.HandOverPromptly(second, fourth), contract.ReleaseLockPromptly(fourth)))
 	})
 
-	It("sorts the groups, whatever their order in the file", ByPodPriority, func(ctx SpecContext) {
+	It("sorts the groups, whatever their order in the file", Long, ByPodPriority, func(ctx SpecContext) {
 		n := f.Boot(ctx, node.PriorityGroups(node.Group(1000, Seconds(5)), node.Group(2000, Seconds(4)), node.Group(-100, Seconds(6))))
 		low, middle, high := brief("low"), brief("middle").Priority(1000), brief("high").Priority(2000)
 		f.Run(ctx, n, low, middle, high)
@@ -61,7 +61,7 @@ var _ = Area("Priority", GracefulShutdown, func(f *Framework) {
 		Expect(f.Signal(ctx, n).Drain(ctx)).To(Keep(contract.StopInOrder(low, middle, high), contract.LetFinish(low, middle, high)))
 	})
 
-	It("splits the two periods at the lowest critical priority", func(ctx SpecContext) {
+	It("splits the two periods at the lowest critical priority", Long, func(ctx SpecContext) {
 		n := f.Boot(ctx, node.GracePeriods(Seconds(8), Seconds(5)))
 		// A user's class goes no higher than this.
 		lowest, highest := brief("negative").Priority(-10), brief("highest-regular").Priority(1_000_000_000)
@@ -71,7 +71,7 @@ var _ = Area("Priority", GracefulShutdown, func(f *Framework) {
 		Expect(f.Signal(ctx, n).Drain(ctx)).To(Keep(contract.StopInOrder(contract.Group(lowest, highest), dns)))
 	})
 
-	It("stops a static pod with a critical priority number last", func(ctx SpecContext) {
+	It("stops a static pod with a critical priority number last", Long, func(ctx SpecContext) {
 		n := f.Boot(ctx, node.GracePeriods(Seconds(8), Seconds(5)))
 		web, plain, etcd := brief("web"), brief("plain-static"), brief("etcd").CriticalByNumber()
 		f.Create(ctx, n, web)
@@ -81,20 +81,20 @@ var _ = Area("Priority", GracefulShutdown, func(f *Framework) {
 		Expect(f.Signal(ctx, n).Drain(ctx)).To(Keep(contract.StopInOrder(contract.Group(web, plain), etcd), contract.LetFinish(plain, etcd)))
 	})
 
-	It("refuses both forms of configuration together", ByPodPriority, func(ctx SpecContext) {
+	It("refuses both forms of configuration together", Brief, ByPodPriority, func(ctx SpecContext) {
 		f.ExpectRefusal(ctx, `Cannot specify both shutdownGracePeriodByPodPriority and shutdownGracePeriod`,
 			node.GracePeriods(Seconds(4), Seconds(2)), node.PriorityGroups(node.Group(0, Seconds(4))))
 	})
 
-	It("refuses a critical period above the total", func(ctx SpecContext) {
+	It("refuses a critical period above the total", Brief, func(ctx SpecContext) {
 		f.ExpectRefusal(ctx, `(?i)shutdownGracePeriodCriticalPods .*must be <= shutdownGracePeriod`, node.GracePeriods(Seconds(4), Seconds(5)))
 	})
 
-	It("refuses a period under one second", func(ctx SpecContext) {
+	It("refuses a period under one second", Brief, func(ctx SpecContext) {
 		f.ExpectRefusal(ctx, `(?i)shutdownGracePeriod .*must be either zero or otherwise >= 1 sec`, node.GracePeriods(500*time.Millisecond, 0))
 	})
 
-	It("refuses priority groups when their feature gate is off", ByPodPriority, func(ctx SpecContext) {
+	It("refuses priority groups when their feature gate is off", Brief, ByPodPriority, func(ctx SpecContext) {
 		f.ExpectRefusal(ctx, `requires feature gate GracefulNodeShutdownBasedOnPodPriority`,
 			node.PriorityGroups(node.Group(0, Seconds(4))), node.Gate("GracefulNodeShutdownBasedOnPodPriority", false))
 	})

@@ -37,7 +37,7 @@ var _ = Area("Status", GracefulShutdown, func(f *Framework) {
 		shutdown.Throughout(ctx, Tolerance().Handover, contract.StayNotReady(), contract.NeverStart(late))
 	})
 
-	It("leaves an event for a shutdown and for its cancellation", Since(23), func(ctx SpecContext) {
+	It("leaves an event for a shutdown and for its cancellation", Brief, Since(23), func(ctx SpecContext) {
 		n := f.Boot(ctx, roomy())
 		events := func() ([]string, error) {
 			list, err := f.Client.CoreV1().Events("").List(ctx, metav1.ListOptions{FieldSelector: "reason=Shutdown,involvedObject.name=" + n.Name})
@@ -76,7 +76,15 @@ var _ = Area("Status", GracefulShutdown, func(f *Framework) {
 		Expect(f.Shutdown(ctx, n)).To(Keep(contract.LetFinish(web), contract.ReportCleanExit(web)))
 	})
 
-	It("fails a pod that exits with an error, whatever its restart policy", Since(26), func(ctx SpecContext) {
+	It("reports a pod as ended only once it has", Since(22), func(ctx SpecContext) {
+		n := f.Boot(ctx, roomy())
+		web := workload.ExitsAfter("web", Seconds(2)).ExitCode(1)
+		f.Run(ctx, n, web)
+
+		Expect(f.Shutdown(ctx, n)).To(Keep(contract.ReportOnlyOnceEnded(web), contract.ReportKilled(web)))
+	})
+
+	It("fails a pod that exits with an error, whatever its restart policy", Long, Since(26), func(ctx SpecContext) {
 		n := f.Boot(ctx, node.GracePeriods(Seconds(8), Seconds(4)))
 		failing := func(name string, policy v1.RestartPolicy) workload.Pod {
 			return workload.ExitsAfter(name, 0).ExitCode(1).Edit(func(p *v1.Pod) { p.Spec.RestartPolicy = policy })
@@ -88,7 +96,7 @@ var _ = Area("Status", GracefulShutdown, func(f *Framework) {
 		Expect(f.Shutdown(ctx, n)).To(Keep(contract.ReportKilled(never, onFailure, always), contract.SetDisruptionTarget(never, onFailure, always)))
 	})
 
-	It("leaves a finished pod alone", func(ctx SpecContext) {
+	It("leaves a finished pod alone", Long, func(ctx SpecContext) {
 		n := f.Boot(ctx, roomy())
 		done, failed, web := workload.Finishes("done"), workload.Finishes("failed").ExitCode(1), workload.ExitsAfter("web", Seconds(0.5))
 		f.Create(ctx, n, done, failed, web)

@@ -39,7 +39,7 @@ var _ = Area("Timing", GracefulShutdown, func(f *Framework) {
 		Expect(shutdown).To(Keep(contract.HoldLockUntilStopped(web, long), contract.ReleaseLockPromptly(long)))
 	})
 
-	It("leaves two seconds between SIGTERM and SIGKILL, however short the grace", func(ctx SpecContext) {
+	It("leaves two seconds between SIGTERM and SIGKILL, however short the grace", Long, func(ctx SpecContext) {
 		n := f.Boot(ctx, node.GracePeriods(Seconds(10), Seconds(4)))
 		one, none := workload.IgnoresSIGTERM("one-second").Grace(time.Second), workload.IgnoresSIGTERM("no-grace").Grace(0)
 		f.Run(ctx, n, one, none)
@@ -47,7 +47,7 @@ var _ = Area("Timing", GracefulShutdown, func(f *Framework) {
 		Expect(f.Signal(ctx, n).Drain(ctx)).To(Keep(contract.KillAfter(contract.KillFloor, one, none)))
 	})
 
-	It("sends SIGTERM to all pods of a group together", func(ctx SpecContext) {
+	It("sends SIGTERM to all pods of a group together", Long, func(ctx SpecContext) {
 		n := f.Boot(ctx, node.GracePeriods(Seconds(10), Seconds(2)))
 		// Each outlasts the tolerance, so a pod that waits for another shows.
 		a, b, c := workload.ExitsAfter("a", Seconds(1.5)), workload.ExitsAfter("b", Seconds(1.5)), workload.ExitsAfter("c", Seconds(1.5)).OwnNetwork()
@@ -92,7 +92,7 @@ var _ = Area("Timing", GracefulShutdown, func(f *Framework) {
 		Expect(f.Shutdown(ctx, n)).To(Keep(contract.LetFinish(web), contract.ReportKilled(web)))
 	})
 
-	It("does not wait for critical pods when their window is zero", func(ctx SpecContext) {
+	It("does not wait for critical pods when their window is zero", Long, func(ctx SpecContext) {
 		n := f.Boot(ctx, node.GracePeriods(Seconds(3), 0))
 		web, dns := workload.IgnoresSIGTERM("web"), workload.IgnoresSIGTERM("dns").Critical()
 		f.Run(ctx, n, web, dns)
@@ -102,7 +102,7 @@ var _ = Area("Timing", GracefulShutdown, func(f *Framework) {
 		shutdown.Eventually(ctx, contract.KillAfter(Seconds(3), web), contract.ReleaseLockPromptly(web))
 	})
 
-	It("moves on from a group whose pod was already being deleted", func(ctx SpecContext) {
+	It("moves on from a group whose pod was already being deleted", Long, func(ctx SpecContext) {
 		n := f.Boot(ctx, node.GracePeriods(Seconds(6), Seconds(4)))
 		web, dns := workload.IgnoresSIGTERM("web"), workload.ExitsAfter("dns", 0).Critical()
 		f.Run(ctx, n, web, dns)

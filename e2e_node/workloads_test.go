@@ -42,11 +42,11 @@ var _ = Area("Workloads", AllOf(GracefulShutdown, NeedsControllers), func(f *Fra
 		f.BootAgain(ctx, n).Within(ctx, 2*Tolerance().Patience, contract.RunPodOf(clean, n.Name), contract.RunPodOf(failing, n.Name))
 	}
 
-	It("runs StatefulSet pods again after the next boot, however they ended", Long, Issue(118310), func(ctx SpecContext) {
+	It("runs StatefulSet pods again after the next boot, however they ended", Longest, Issue(118310), func(ctx SpecContext) {
 		expectBackAfterBoot(ctx, f.CreateStatefulSet)
 	})
 
-	It("runs DaemonSet pods again after the next boot, however they ended", Long, Issue(117018), func(ctx SpecContext) {
+	It("runs DaemonSet pods again after the next boot, however they ended", Longest, Issue(117018), func(ctx SpecContext) {
 		expectBackAfterBoot(ctx, f.CreateDaemonSet)
 	})
 

@@ -77,7 +77,8 @@ func (f *Framework) HoldRequest(ctx context.Context, server *APIServer) (finish 
 	ginkgo.GinkgoHelper()
 	ctx, cancel := context.WithCancel(ctx)
 	ginkgo.DeferCleanup(func() { cancel() })
-	finish, err := server.Hold(ctx, "/api/v1/namespaces/"+f.Namespace+"/configmaps", `{"metadata": {"name": "in-flight"}}`)
+	// Admitting a namespaced object can take a new connection from the server to itself, which it refuses by then.
+	finish, err := server.Hold(ctx, "/api/v1/namespaces", `{"metadata": {"generateName": "in-flight-"}}`)
 	f.Must(err, "beginning a request")
 	return finish
 }

@@ -8,6 +8,7 @@ import (
 
 	"github.com/onsi/ginkgo/v2"
 	"k8s.io/client-go/kubernetes"
+	"k8s.io/client-go/rest"
 	e2e "k8s.io/kubernetes/test/e2e/framework"
 	admission "k8s.io/pod-security-admission/api"
 
@@ -104,6 +105,9 @@ func (f *Framework) Connect(ctx context.Context) {
 	f.Client, f.Namespace = f.e2e.ClientSet, namespace.Name
 	f.Must(controlplane.Furnish(ctx, f.Client, settings, f.Namespace), "preparing the namespace")
 }
+
+// ClientConfig is the administrator's access to the spec's control plane.
+func (f *Framework) ClientConfig() *rest.Config { return f.run.plane.Endpoint().Config() }
 
 // Seconds is a window or a delay in a spec. TIME_SCALE stretches it.
 func Seconds(n float64) time.Duration {

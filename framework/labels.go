@@ -18,6 +18,8 @@ var (
 
 	// Slow specs run only when a filter asks for them.
 	Slow = ginkgo.Label(catalog.Slow)
+	// SelfTest specs test this project's own parts, and also run only when asked for.
+	SelfTest = ginkgo.Label(catalog.SelfTest)
 	// NoNode marks a spec that boots no node, and so needs no kubelet.
 	NoNode = ginkgo.Label(catalog.NoNode)
 	// NeedsControllers gives a spec RBAC, the controller manager and the scheduler.
@@ -29,8 +31,13 @@ var (
 	NeedsConfigFile = ginkgo.Label(catalog.NeedsConfigFile)
 )
 
-// Long starts a spec before the others, so that it does not hold up the run's end.
-const Long = ginkgo.SpecPriority(1)
+// Specs start in this order, so that none holds up the run's end while the cores are idle.
+const (
+	Longest = ginkgo.SpecPriority(2)
+	Long    = ginkgo.SpecPriority(1)
+	// Brief specs wait for next to nothing.
+	Brief = ginkgo.SpecPriority(-1)
+)
 
 // AllOf joins sets of labels.
 func AllOf(sets ...ginkgo.Labels) ginkgo.Labels { return slices.Concat(sets...) }

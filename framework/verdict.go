@@ -20,6 +20,7 @@ import (
 	"github.com/nodeshutdowne2e/node-shutdown-e2e/framework/layout"
 	"github.com/nodeshutdowne2e/node-shutdown-e2e/framework/report"
 	"github.com/nodeshutdowne2e/node-shutdown-e2e/framework/sandbox"
+	"github.com/nodeshutdowne2e/node-shutdown-e2e/framework/timeline"
 )
 
 // excerptLength is the most events that a failure shows.
@@ -62,6 +63,12 @@ func (f *Framework) onGomegaFailure(message string, skip ...int) {
 // broke gives the verdict on a violation.
 func (f *Framework) broke(v *contract.Violation, skip ...int) {
 	ginkgo.GinkgoHelper()
+	// A crash explains whatever else went wrong.
+	for _, n := range f.run.nodes {
+		if n.RecordPanics(); n.Events().Has(timeline.KubeletCrash) {
+			f.checkInvariants()
+		}
+	}
 	expected, known := f.run.result.ExpectedFailure(KubeletMinor())
 	switch {
 	case ginkgo.CurrentSpecReport().State.Is(types.SpecStateInterrupted | types.SpecStateTimedout):
@@ -105,8 +112,11 @@ func (f *Framework) explain(v *contract.Violation) string {
 		facts = append(facts, "kubelet "+settings.KubeletVersion)
 	}
 	facts = append(facts, "logs: "+report.Dir(settings.Artifacts, spec)+string(filepath.Separator))
-	return fmt.Sprintf("%s\n\n%s\n%s\nagain: %s FOCUS=%s", v.Message, f.run.recorder.Timeline().Events.Excerpt(v.Mark, excerptLength),
-		strings.Join(facts, " · "), settings.Again, shellquote.Join(spec.Focus()))
+	again := settings.Again
+	if !spec.Has(catalog.Manifest) { // MANIFEST selects it
+		again += " FOCUS=" + shellquote.Join(spec.Focus())
+	}
+	return fmt.Sprintf("%s\n\n%s\n%s\nagain: %s", v.Message, f.run.recorder.Timeline().Events.Excerpt(v.Mark, excerptLength), strings.Join(facts, " · "), again)
 }
 
 func (f *Framework) checkInvariants() {

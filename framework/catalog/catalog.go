@@ -14,6 +14,7 @@ import (
 // Labels that the launcher and the framework act on.
 const (
 	Slow             = "Slow"
+	SelfTest         = "SelfTest"
 	KnownIssue       = "KnownIssue"
 	Manifest         = "Manifest"
 	NoNode           = "NoNode"

@@ -45,7 +45,7 @@ func (s Spec) notes() []string {
 	if minor := s.Minor(APIServerPrefix); minor > 0 {
 		notes = append(notes, fmt.Sprintf("API server 1.%d or later", minor))
 	}
-	for _, label := range []string{Slow, NoNode, NeedsSystemd, NeedsHAProxy, NeedsConfigFile} {
+	for _, label := range []string{Slow, SelfTest, NoNode, NeedsSystemd, NeedsHAProxy, NeedsConfigFile} {
 		if s.Has(label) {
 			notes = append(notes, "`"+label+"`")
 		}

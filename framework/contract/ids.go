@@ -46,6 +46,7 @@ var (
 	DelayLimit   = define("delay-limit", "The power goes off when logind's delay runs out, no sooner and no later.")
 	HostConfig   = define("host-config", "The host's logind files allow the configured period.")
 	BadConfig    = define("bad-config", "The kubelet refuses a contradictory configuration, and says why.")
+	LikeLogind   = define("like-logind", "The stand-in and the real logind behave alike.")
 	ExplainsOff  = define("explains-off", "The kubelet's log says why the feature is off.")
 )
 
@@ -56,6 +57,7 @@ var (
 	ReadyAgain     = define("ready-again", "The node is Ready again after a cancel or a boot.")
 	Lease          = define("lease", "The node's lease is renewed throughout a drain.")
 	KilledStatus   = define("killed-status", "A killed pod is Failed, with its version's reason and message.")
+	EndedFirst     = define("ended-first", "A pod is reported terminal only once its containers have ended.")
 	CleanStatus    = define("clean-status", "A pod that exits 0 ends as its version promises.")
 	Disruption     = define("disruption-target", "A stopped pod has DisruptionTarget, with reason TerminationByKubelet.")
 	SandboxGone    = define("sandbox-condition", "PodReadyToStartContainers turns False.")

@@ -41,8 +41,7 @@ func Lead(standby Pods) Check {
 func TakeOverPromptly(holder, standby Pods) Check {
 	return All(Lead(standby), each([]Pods{standby}, func(r Record, pod string) *Violation {
 		leading, _ := r.episode().Of(pod).First(timeline.Leading)
-		terminal, ok := r.Events.Of(holder.Names()[0]).
-			Where(func(e timeline.Event) bool { return e.Status != nil && e.Status.Terminal() }).First(timeline.Status)
+		terminal, ok := r.terminal(holder.Names()[0])
 		if wait := leading.At - terminal.At; ok && wait > r.Tolerance.Prompt && !r.Promises.FailsEarly {
 			return broken(Takeover, "pod %q took over %s after the holder's terminal status; it was due within %s", pod, seconds(wait), seconds(r.Tolerance.Prompt)).
 				at(leading, "too late").unlessStalled(r, terminal.At, leading.At, wait-r.Tolerance.Prompt)

@@ -48,6 +48,27 @@ func ReportCleanExit(pods ...Pods) Check {
 	return lastStatus(CleanStatus, pods, func(r Record, s timeline.PodStatus) string { return r.Promises.Clean.mismatch(s) })
 }
 
+// ReportOnlyOnceEnded requires that the API does not show a pod as terminal while it runs.
+func ReportOnlyOnceEnded(pods ...Pods) Check {
+	return each(pods, func(r Record, pod string) *Violation {
+		terminal, reported := r.terminal(pod)
+		end, ended := r.ended(pod)
+		if !ended {
+			end.At = r.Now
+		}
+		if early := end.At - terminal.At; reported && early > r.Tolerance.Early {
+			return broken(EndedFirst, "pod %q was reported %s, and ran for %s more", pod, terminal.Status.Phase, seconds(early)).
+				at(terminal, "too early").unlessStalled(r, terminal.At, end.At, early-r.Tolerance.Early)
+		}
+		return nil
+	})
+}
+
+// terminal returns the first status that shows the pod as terminal.
+func (r Record) terminal(pod string) (timeline.Event, bool) {
+	return r.Events.Of(pod).Where(func(e timeline.Event) bool { return e.Status != nil && e.Status.Terminal() }).First(timeline.Status)
+}
+
 // SetDisruptionTarget requires the condition, with its reason.
 func SetDisruptionTarget(pods ...Pods) Check {
 	return lastStatus(Disruption, pods, func(_ Record, s timeline.PodStatus) string {

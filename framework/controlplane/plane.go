@@ -8,6 +8,7 @@ import (
 	"net/netip"
 	"os"
 	"path/filepath"
+	"runtime"
 	"strings"
 	"time"
 
@@ -31,8 +32,8 @@ const (
 	pollEvery = 40 * time.Millisecond
 )
 
-// lazyGC trades memory for the CPU time that the servers spend on starting.
-var lazyGC = []string{"GOGC=300"}
+// thrifty spares the servers' CPU time: they collect less often, and have fewer idle threads to spin.
+var thrifty = []string{"GOGC=300", fmt.Sprint("GOMAXPROCS=", max(runtime.GOMAXPROCS(0)/2, 1))}
 
 func onGateway(port int) Endpoint {
 	return Endpoint{netip.AddrPortFrom(layout.Gateway.Addr(), uint16(port))}
@@ -101,7 +102,7 @@ func Serve(ctx context.Context, s layout.Settings, logDir string, planes ...Plan
 	ctx, fail := context.WithCancelCause(ctx)
 	defer fail(nil)
 	start := func(name string, argv []string) (*sandbox.Process, error) {
-		p, err := sandbox.Spawn(sandbox.Command{Argv: argv, Env: lazyGC, Log: filepath.Join(logDir, name+".log")})
+		p, err := sandbox.Spawn(sandbox.Command{Argv: argv, Env: thrifty, Log: filepath.Join(logDir, name+".log")})
 		if err == nil {
 			context.AfterFunc(ctx, p.Kill)
 			go func() { fail(p.Died()) }()
@@ -138,7 +139,11 @@ func startEtcd(ctx context.Context, start starter) error {
 }
 
 func (p Plane) start(ctx context.Context, s layout.Settings, start starter) error {
-	server, err := start(string(p)+"-kube-apiserver", p.APIServerArgv(s, p.Endpoint()))
+	var flags []string
+	if contract.Minor(s.APIServerVersion) >= 20 {
+		flags = append(flags, "--enable-priority-and-fairness=false") // it costs CPU time on every request
+	}
+	server, err := start(string(p)+"-kube-apiserver", p.APIServerArgv(s, p.Endpoint(), flags...))
 	if err != nil {
 		return err
 	}

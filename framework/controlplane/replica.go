@@ -28,7 +28,7 @@ func startServer(ctx context.Context, s layout.Settings, log string, argv func(E
 		return nil, err
 	}
 	server := &Server{Endpoint: onGateway(firstPort + port.Index), port: port}
-	command := sandbox.Command{Env: lazyGC, Log: log}
+	command := sandbox.Command{Env: thrifty, Log: log}
 	if command.Argv, err = argv(server.Endpoint); err == nil {
 		server.cgroup, err = sandbox.Cgroup(s.Cgroup).Child(fmt.Sprint("server-", port.Index))
 	}

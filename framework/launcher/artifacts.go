@@ -1,6 +1,7 @@
 package launcher
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"io/fs"
@@ -29,7 +30,12 @@ func MakeArtifacts(dir string) (string, error) {
 		}
 		return dir, nil
 	}
-	base := filepath.Join("_artifacts", time.Now().Format("20060102-150405"))
+	return NewArtifacts("")
+}
+
+// NewArtifacts creates a folder that is named for the time, in parent or in _artifacts.
+func NewArtifacts(parent string) (string, error) {
+	base := filepath.Join(cmp.Or(parent, "_artifacts"), time.Now().Format("20060102-150405"))
 	for n, dir := 2, base; ; n, dir = n+1, fmt.Sprint(base, "-", n) {
 		if err := mkdirForUser(dir); !errors.Is(err, fs.ErrExist) {
 			return dir, err

@@ -7,6 +7,8 @@ import (
 	"maps"
 	"slices"
 	"strings"
+
+	"github.com/kballard/go-shellquote"
 )
 
 // Knob is a setting of a run. It can be given as NAME=value, as --name=value,
@@ -122,4 +124,23 @@ func PrintHelp(w io.Writer, knobs []Knob) {
 		text += fmt.Sprintf("  %-22s %s\n", k.Name, k.Help)
 	}
 	_, _ = io.WriteString(w, text)
+}
+
+// Of returns the values of these knobs alone.
+func (v Values) Of(knobs []Knob) Values {
+	kept := maps.Clone(v)
+	maps.DeleteFunc(kept, func(name, _ string) bool {
+		return !slices.ContainsFunc(knobs, func(k Knob) bool { return k.Name == name })
+	})
+	return kept
+}
+
+// Again is the command that repeats a run, less its filters.
+func (v Values) Again(command string) string {
+	for _, name := range slices.Sorted(maps.Keys(v)) {
+		if !slices.Contains([]string{"FOCUS", "SKIP", "LABEL_FILTER", "ARTIFACTS", "PARALLELISM", "RUN_UNTIL_FAILURE", "TIMEOUT"}, name) {
+			command += " " + name + "=" + shellquote.Join(v[name])
+		}
+	}
+	return command
 }

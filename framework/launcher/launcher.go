@@ -11,7 +11,6 @@ import (
 	"os/signal"
 	"path/filepath"
 	"slices"
-	"strings"
 	"syscall"
 	"time"
 
@@ -21,6 +20,7 @@ import (
 // Settings that the Makefile and the package's script give the launcher. They are not for users.
 var plumbing = []Knob{
 	{Name: "E2E_COMMAND"},   // how the user started the run
+	{Name: "E2E_AGAIN"},     // the whole command that repeats the run, if it began on another machine
 	{Name: "E2E_PARENT"},    // a process whose end ends the run
 	{Name: "E2E_INSTALLER"}, // a script that installs the distribution packages that it is given
 	{Name: "REMOTE"},
@@ -56,7 +56,7 @@ func exit(err error) int {
 }
 
 func launch(values Values, began time.Time) (int, error) {
-	ctx, stop := signal.NotifyContext(context.Background(), syscall.SIGINT, syscall.SIGTERM, syscall.SIGHUP)
+	ctx, stop := signal.NotifyContext(context.Background(), syscall.SIGINT, syscall.SIGTERM, syscall.SIGHUP, syscall.SIGPIPE)
 	defer stop()
 	if remote, err := values.Bool("REMOTE", false); remote || err != nil {
 		return 0, cmp.Or(err, errors.New("REMOTE=true needs a checkout: run `make test-e2e-node REMOTE=true` there"))
@@ -65,26 +65,19 @@ func launch(values Values, began time.Time) (int, error) {
 	if err != nil {
 		return 0, err
 	}
-	knobs := Values{}
-	for _, k := range Knobs {
-		if value, ok := values[k.Name]; ok {
-			knobs[k.Name] = value
-		}
-	}
-	options, err := ParseOptions(knobs)
+	options, err := ParseOptions(values.Of(Knobs))
 	if err != nil {
 		return 0, err
 	}
-	p, err := preflight(ctx, options, filepath.Dir(self), cmp.Or(values["E2E_COMMAND"], os.Args[0]))
+	p, err := preflight(ctx, options, filepath.Dir(self))
 	if err != nil {
 		return 0, err
 	}
-	if p.dryRun {
-		for _, s := range p.Specs {
-			fmt.Printf("%s [%s]\n", s.Title, strings.Join(s.Labels, ", "))
-		}
+	if p.DryRun {
+		fmt.Print(p.Selection)
 		return report.Green, nil
 	}
+	p.settings.Again = cmp.Or(values["E2E_AGAIN"], options.Again(cmp.Or(values["E2E_COMMAND"], os.Args[0])))
 	if err := p.programs.fromDistribution(ctx, values["E2E_INSTALLER"], p.packages...); err != nil {
 		return 0, err
 	}

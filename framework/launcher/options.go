@@ -19,13 +19,14 @@ import (
 type Options struct {
 	Values
 	Timeout time.Duration
+	DryRun  bool
 
-	settings             layout.Settings
-	focus, skip          []string
-	labelFilter          string
-	ginkgoFlags          []string // without their "--ginkgo." prefix
-	parallelism          int      // 0 fits it to the machine
-	dryRun, untilFailure bool
+	settings     layout.Settings
+	focus, skip  []string
+	labelFilter  string
+	ginkgoFlags  []string // without their "--ginkgo." prefix
+	parallelism  int      // 0 fits it to the machine
+	untilFailure bool
 }
 
 const maxParallelism, maxScale = 100, 100
@@ -35,7 +36,7 @@ func ParseOptions(v Values) (Options, error) {
 	o := Options{Values: v, labelFilter: v["LABEL_FILTER"]}
 	var errs []error
 	for name, field := range map[string]*bool{
-		"DRY_RUN": &o.dryRun, "RUN_UNTIL_FAILURE": &o.untilFailure,
+		"DRY_RUN": &o.DryRun, "RUN_UNTIL_FAILURE": &o.untilFailure,
 		"STRICT": &o.settings.Strict, "PAUSE_ON_FAILURE": &o.settings.PauseOnFailure,
 	} {
 		var err error
@@ -124,7 +125,7 @@ func (o *Options) parseTestArgs(text string) error {
 		case name == "ginkgo.label-filter":
 			o.labelFilter = both(o.labelFilter, value)
 		case name == "ginkgo.dry-run":
-			o.dryRun = true
+			o.DryRun = true
 		case name == "ginkgo.flake-attempts", name == "ginkgo.must-pass-repeatedly":
 			return fmt.Errorf("--%s would hide all but one verdict of a spec: use RUN_UNTIL_FAILURE", name)
 		case forGinkgo:

@@ -11,7 +11,6 @@ import (
 	"strconv"
 	"strings"
 
-	"github.com/kballard/go-shellquote"
 	"golang.org/x/sync/errgroup"
 	"golang.org/x/sys/unix"
 
@@ -33,8 +32,18 @@ type plan struct {
 	notes    []string
 }
 
+// Check finds what is wrong with a run that another machine is to make, and returns its specs.
+func (o Options) Check(ctx context.Context, binDir string) (Selection, error) {
+	o.settings.Logind = layout.FakeLogind // that machine's systemd is its own affair
+	p, err := preflight(ctx, o, binDir)
+	if err != nil {
+		return Selection{}, err
+	}
+	return p.Selection, nil
+}
+
 // preflight finds everything that can be found wrong without root.
-func preflight(ctx context.Context, o Options, binDir, command string) (*plan, error) {
+func preflight(ctx context.Context, o Options, binDir string) (*plan, error) {
 	p := &plan{Options: o}
 	var err error
 	if p.programs, err = findPrograms(binDir, o.Values); err != nil {
@@ -44,7 +53,7 @@ func preflight(ctx context.Context, o Options, binDir, command string) (*plan, e
 	var kubeletErr, containerdErr error
 	var probes errgroup.Group
 	probes.Go(func() (err error) { p.Selection, err = o.Select(ctx, p.programs[layout.Suite]); return err })
-	if o.dryRun {
+	if o.DryRun {
 		return p, probes.Wait()
 	}
 	probes.Go(func() (err error) {
@@ -81,7 +90,6 @@ func preflight(ctx context.Context, o Options, binDir, command string) (*plan, e
 	if p.settings.Scale > 1 {
 		p.facts = append(p.facts, report.Fact{Name: "time-scale", Value: fmt.Sprint(p.settings.Scale)})
 	}
-	p.settings.Again = again(command, o.Values)
 	return p, errors.Join(p.readKubeletConfig(), p.readManifest())
 }
 
@@ -132,17 +140,6 @@ func (p *plan) readManifest() error {
 		return fmt.Errorf("MANIFEST: %w", err)
 	}
 	return nil
-}
-
-// again is the command that repeats a run, less its filters.
-func again(command string, v Values) string {
-	for _, arg := range v.Args() {
-		name, value, _ := strings.Cut(arg, "=")
-		if !slices.Contains([]string{"FOCUS", "SKIP", "LABEL_FILTER", "ARTIFACTS", "PARALLELISM", "RUN_UNTIL_FAILURE", "TIMEOUT"}, name) {
-			command += " " + name + "=" + shellquote.Join(value)
-		}
-	}
-	return command
 }
 
 func memory() int64 {

@@ -3,12 +3,14 @@ package launcher
 import (
 	"context"
 	"debug/buildinfo"
+	"debug/elf"
 	"errors"
 	"fmt"
 	"os"
 	"os/exec"
 	"path/filepath"
 	"regexp"
+	"slices"
 	"strings"
 	"time"
 
@@ -115,8 +117,7 @@ var versionPattern = regexp.MustCompile(`v?\d+\.\d+\.\d+\S*`)
 func (found programs) version(ctx context.Context, p layout.Program, helpMentions string) (string, error) {
 	path := found[p]
 	wrong := fmt.Errorf("%s is not a %s: name the %[2]s binary itself", path, p)
-	info, err := buildinfo.ReadFile(path)
-	if err != nil {
+	if !isGoProgram(path) {
 		return "", wrong
 	}
 	run := func(flag string) (string, error) {
@@ -128,8 +129,8 @@ func (found programs) version(ctx context.Context, p layout.Program, helpMention
 		}
 		return string(out), err
 	}
-	// Older and vendors' builds do not record the usual name of their main package.
-	if filepath.Base(info.Path) != string(p) {
+	// Older and vendors' builds record another name for their main package, or none that can be read.
+	if info, err := buildinfo.ReadFile(path); err != nil || filepath.Base(info.Path) != string(p) {
 		if help, _ := run("--help"); !strings.Contains(help, helpMentions) {
 			return "", wrong
 		}
@@ -139,4 +140,13 @@ func (found programs) version(ctx context.Context, p layout.Program, helpMention
 		err = wrong
 	}
 	return versionPattern.FindString(out), err
+}
+
+func isGoProgram(path string) bool {
+	f, err := elf.Open(path)
+	if err != nil {
+		return false
+	}
+	defer f.Close()
+	return slices.ContainsFunc(f.Sections, func(s *elf.Section) bool { return strings.Contains(s.Name, ".go.") })
 }

@@ -36,13 +36,14 @@ func untilGone(ctx context.Context, pid string) context.Context {
 		return ctx
 	}
 	fd, err := unix.PidfdOpen(n, 0)
-	if err != nil {
+	if err != nil && !errors.Is(err, unix.ESRCH) {
 		return ctx
 	}
+	gone := err != nil
 	ctx, cancel := context.WithCancel(ctx)
 	go func() {
 		defer cancel()
-		for err := error(unix.EINTR); errors.Is(err, unix.EINTR); {
+		for err := error(unix.EINTR); !gone && errors.Is(err, unix.EINTR); {
 			_, err = unix.Poll([]unix.PollFd{{Fd: int32(fd), Events: unix.POLLIN}}, -1)
 		}
 	}()

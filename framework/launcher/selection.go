@@ -19,6 +19,15 @@ type Selection struct {
 	flags []string
 }
 
+// String lists the specs with their labels.
+func (s Selection) String() string {
+	var b strings.Builder
+	for _, spec := range s.Specs {
+		fmt.Fprintf(&b, "%s [%s]\n", spec.Title, strings.Join(spec.Labels, ", "))
+	}
+	return b.String()
+}
+
 func (s Selection) anyHas(label string) bool {
 	return slices.ContainsFunc(s.Specs, func(spec catalog.Spec) bool { return spec.Has(label) })
 }
@@ -27,18 +36,20 @@ func (s Selection) anyLacks(label string) bool {
 	return slices.ContainsFunc(s.Specs, func(spec catalog.Spec) bool { return !spec.Has(label) })
 }
 
-// Select asks the suite which specs the filters pick. Slow specs are left out
-// unless the label query names them, or FOCUS matches nothing else.
+// Select asks the suite which specs the filters pick. Slow and SelfTest specs are
+// left out unless the label query names them, or FOCUS matches nothing else.
 func (o Options) Select(ctx context.Context, suite string) (Selection, error) {
-	withSlow := both(o.labelFilter, "!"+catalog.Manifest)
-	queries := []string{withSlow + " && !" + catalog.Slow}
-	switch {
-	case o.Values["MANIFEST"] != "":
+	wide := both(o.labelFilter, "!"+catalog.Manifest)
+	queries := []string{wide}
+	for _, label := range []string{catalog.Slow, catalog.SelfTest} {
+		if !strings.Contains(strings.ToLower(o.labelFilter), strings.ToLower(label)) {
+			queries[0] += " && !" + label
+		}
+	}
+	if o.Values["MANIFEST"] != "" {
 		queries = []string{catalog.Manifest}
-	case strings.Contains(strings.ToLower(o.labelFilter), strings.ToLower(catalog.Slow)):
-		queries = []string{withSlow}
-	case len(o.focus) > 0:
-		queries = append(queries, withSlow)
+	} else if len(o.focus) > 0 && queries[0] != wide {
+		queries = append(queries, wide)
 	}
 	for _, query := range queries {
 		flags := append(slices.Clone(o.ginkgoFlags), "label-filter="+query)

@@ -175,10 +175,8 @@ func (b *boot) sandboxSpec() (sandbox.Spec, error) {
 
 func (b *boot) command(log string, argv ...string) sandbox.Command {
 	// Collecting less often costs a few megabytes, and spares much of the CPU time of a start.
-	env := []string{"GOGC=200"}
-	if argv[0] != layout.Kubelet.Path() {
-		env = append(env, "GOMAXPROCS=1") // idle threads spin
-	}
+	// Idle threads spin, so each program gets one.
+	env := []string{"GOGC=200", "GOMAXPROCS=1"}
 	return sandbox.Command{Argv: argv, Env: env, Log: filepath.Join(logDir, log+".log")}
 }
 

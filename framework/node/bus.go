@@ -141,28 +141,29 @@ func (n *Node) SchedulePowerOff(ctx context.Context, at time.Time) error {
 	return n.Logind().SchedulePowerOff(ctx, at)
 }
 
-// HoldPower takes a delay lock beside the kubelet's, until the power is cut.
-func (n *Node) HoldPower(ctx context.Context) error {
+// Inhibit has another program take a lock. It lasts until release, or the power cut.
+func (n *Node) Inhibit(ctx context.Context, what, mode string) (release func(), err error) {
 	n.record(timeline.Note, "another program takes a lock")
-	if n.UsesSystemd() {
-		// The real logind serves no lock to a caller outside its PID namespace.
-		b, before := n.current(), n.Events().Locks()
-		p, err := b.agent.Spawn(b.command("systemd-inhibit", "systemd-inhibit", "--what=shutdown", "--mode=delay", "sleep", "infinity"))
+	b, before := n.current(), n.Events().Locks()
+	if !n.UsesSystemd() {
+		lock, err := n.Logind().Inhibit(ctx, what, "suite", "a test", mode)
 		if err != nil {
-			return err
+			return nil, err
 		}
-		return p.Await(ctx, pollEvery, func(context.Context) error {
-			if n.Events().Locks() == before {
-				return errors.New("it holds no lock")
-			}
-			return nil
-		})
+		b.closeAtPowerCut(lock)
+		return func() { _ = lock.Close() }, nil
 	}
-	lock, err := n.Logind().Inhibit(ctx, "shutdown", "suite", "to keep the power on", "delay")
-	if err == nil {
-		n.current().closeAtPowerCut(lock)
+	// The real logind serves no lock to a caller outside its PID namespace.
+	p, err := b.agent.Spawn(b.command("systemd-inhibit", "systemd-inhibit", "--what="+what, "--mode="+mode, "--who=suite", "--why=a test", "sleep", "infinity"))
+	if err != nil {
+		return nil, err
 	}
-	return err
+	return p.Kill, p.Await(ctx, pollEvery, func(context.Context) error {
+		if n.Events().Locks() == before {
+			return errors.New("it holds no lock")
+		}
+		return nil
+	})
 }
 
 // DelayInFiles is the delay that the node's logind files set now, and the file that decides it.

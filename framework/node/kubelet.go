@@ -169,11 +169,11 @@ func (n *Node) KubeletLogLines(text string) []string {
 	return slices.DeleteFunc(strings.Split(n.KubeletLog(), "\n"), func(line string) bool { return !strings.Contains(line, text) })
 }
 
-var recoveredPanic = regexp.MustCompile(`Observed a panic.{0,200}`)
+var loggedPanic = regexp.MustCompile(`(?m)(Observed a panic|^panic: |^fatal error: ).{0,200}`)
 
-// RecordPanics records a panic that the kubelet logged and lived through.
+// RecordPanics records a panic that the kubelet has logged, whether or not it has died of it yet.
 func (n *Node) RecordPanics() {
-	if line := recoveredPanic.FindString(n.KubeletLog()); line != "" && !n.Events().Has(timeline.KubeletCrash) {
+	if line := loggedPanic.FindString(n.KubeletLog()); line != "" && !n.Events().Has(timeline.KubeletCrash) {
 		n.record(timeline.KubeletCrash, line)
 	}
 }

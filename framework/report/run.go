@@ -43,9 +43,12 @@ func (r Run) ExitStatus() int {
 	return Green
 }
 
-// Outcome is the exit status in words.
-func (r Run) Outcome() string {
-	return map[int]string{Green: "GREEN", BrokenPromise: "RED: a promise was broken", CouldNotJudge: "COULD NOT JUDGE"}[r.ExitStatus()]
+// Outcome is the run's exit status in words.
+func (r Run) Outcome() string { return Outcome(r.ExitStatus()) }
+
+// Outcome puts an exit status into words.
+func Outcome(status int) string {
+	return map[int]string{Green: "GREEN", BrokenPromise: "RED: a promise was broken", CouldNotJudge: "COULD NOT JUDGE"}[status]
 }
 
 // Counts is the number of specs with each verdict, in words.

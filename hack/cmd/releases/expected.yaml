@@ -1,0 +1,7 @@
+- {version: 1.17.2, filter: NoNode}
+- {version: 1.17.5, filter: NoNode}
+- {version: 1.34.3}
+- {version: 1.29.4}
+- {version: 1.23.6}
+- {version: 1.22.4}
+- {version: 1.21.2}

@@ -1,0 +1,49 @@
+#!/usr/bin/env bash
+# image.sh DIR: builds a Debian guest in DIR: its disk, kernel, initrd and SSH keys. It needs root, or sudo.
+set -euo pipefail
+here=$(dirname "$(realpath "$0")")
+dir=$(realpath "$1")
+((EUID == 0)) || exec sudo -- "$0" "$dir"
+PATH=$PATH:/usr/sbin:/sbin
+
+work=$(mktemp -d "$dir/work.XXXXXX")
+trap 'rm -rf --one-file-system "$work"' EXIT
+root=$work/root
+# runc is only downloaded, so that the remote runner has something to install.
+# shellcheck disable=SC2016 # mmdebstrap gives its hooks the root as $1
+unshare --mount --propagation private mmdebstrap --quiet --variant=apt \
+  --include=systemd-sysv,udev,dbus,libpam-systemd,openssh-server,sudo,iproute2,procps,kmod,linux-image-cloud-amd64,tiny-initramfs \
+  --essential-hook='mkdir -p "$1/etc/tiny-initramfs" && printf "virtio_pci\nvirtio_blk\next4\ncrc32c_generic\n" >"$1/etc/tiny-initramfs/modules"' \
+  --customize-hook='mkdir -p "$1/srv/debs" && cd "$1/srv/debs" && APT_CONFIG=$MMDEBSTRAP_APT_CONFIG apt-get -qq -o APT::Sandbox::User=root download runc' \
+  bookworm "$root"
+
+deb=$(cd "$root/srv/debs" && echo ./*.deb)
+{
+  dpkg-deb --field "$root/srv/debs/$deb"
+  printf 'Filename: %s\nSize: %s\nSHA256: %s\n' "$deb" "$(stat -c %s "$root/srv/debs/$deb")" "$(sha256sum <"$root/srv/debs/$deb" | cut -d' ' -f1)"
+} >"$root/srv/debs/Packages"
+rm -f "$root"/etc/apt/sources.list.d/*
+echo 'deb [trusted=yes] file:/srv/debs ./' >"$root/etc/apt/sources.list"
+
+echo guest >"$root/etc/hostname"
+echo '127.0.0.1 localhost guest' >"$root/etc/hosts"
+printf '/dev/vda / ext4 defaults 0 0\n/dev/vdb none swap x-systemd.makefs 0 0\n' >"$root/etc/fstab"
+printf '[Match]\nType=ether\n[Network]\nAddress=10.0.2.15/24\nGateway=10.0.2.2\n' >"$root/etc/systemd/network/guest.network"
+systemctl --root="$root" --quiet enable systemd-networkd
+systemctl --root="$root" --quiet mask apt-daily.timer apt-daily-upgrade.timer dpkg-db-backup.timer fstrim.timer e2scrub_all.timer
+chroot "$root" useradd --create-home --shell /bin/bash tester
+echo 'tester ALL=(ALL) NOPASSWD: ALL' >"$root/etc/sudoers.d/tester"
+ssh-keygen -q -t ed25519 -N '' -C tester -f "$work/key"
+install -D -m 644 "$work/key.pub" "$root/home/tester/.ssh/authorized_keys"
+echo "guest $(cat "$root/etc/ssh/ssh_host_ed25519_key.pub")" >"$work/known_hosts"
+install "$here/state.sh" "$here/as-prow-pod.sh" "$root/usr/local/bin/"
+
+cp "$root"/boot/vmlinuz-* "$work/kernel"
+cp "$root"/boot/initrd.img-* "$work/initrd"
+mke2fs -q -t ext4 -d "$root" "$work/disk" 6G >/dev/null
+truncate -s 512M "$work/swap"
+# The disk comes last: it is the sign that the image is whole.
+for file in key known_hosts kernel initrd swap disk; do
+  chown --reference="$dir" "$work/$file"
+  mv "$work/$file" "$dir/"
+done
