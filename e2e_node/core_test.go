@@ -65,7 +65,7 @@ var _ = Area("Core", GracefulShutdown, func(f *Framework) {
 		var pods []workload.Pod
 		var steps []contract.Pods
 		for _, priority := range []int32{0, 10, 1000, 100_000, 1_000_000_000} {
-			pod := workload.ExitsAfter(fmt.Sprint("priority-", priority), Seconds(0.5)).ExitCode(1).Priority(priority)
+			pod := workload.ExitsAfter(fmt.Sprint("priority-", priority), Seconds(0.5)).Priority(priority)
 			groups, pods, steps = append(groups, node.Group(priority, Seconds(5))), append(pods, pod), append(steps, pod)
 		}
 		n := f.Boot(ctx, node.PriorityGroups(groups...))

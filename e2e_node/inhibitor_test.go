@@ -146,7 +146,7 @@ var _ = Area("Inhibitor", GracefulShutdown, func(f *Framework) {
 		expectDrain(ctx, f, n, web)
 	})
 
-	It("swaps its lock for one new one on a cancel with no shutdown", Brief, FixedIn(22, contract.Armed), func(ctx SpecContext) {
+	It("swaps its lock for one new one on a cancel with no shutdown", Brief, func(ctx SpecContext) {
 		n := f.Boot(ctx, roomy())
 
 		cancel := f.Cancel(n)

@@ -49,6 +49,24 @@ var _ = Area("KnownIssue", GracefulShutdown, func(f *Framework) {
 		shutdown.Within(ctx, Tolerance().Early, contract.ReportBeforePowerCut(web))
 	})
 
+	It("reports one terminal phase for a pod that exits 0", Long, Since(27), KnownIssue(contract.PhaseIsFinal), func(ctx SpecContext) {
+		n := f.Boot(ctx, roomy())
+		web := workload.ExitsAfter("web", Seconds(0.5)).ExitCode(0)
+		f.Run(ctx, n, web)
+		f.Settle(ctx, n)
+
+		// The kubelet marks the pod Failed at SIGTERM, and holds that back only while the pod
+		// runs. A brief outage makes sure that the update is still under way when the pod ends.
+		f.Must(n.CutLink(), "cutting the link")
+		shutdown := f.SignalNow(n, true)
+		shutdown.Eventually(ctx, contract.LetFinish(web))
+		shutdown.Drain(ctx)
+		f.Must(n.RestoreLink(), "restoring the link")
+
+		shutdown.Within(ctx, 2*Tolerance().Patience, contract.ReportCleanExit(web))
+		Expect(shutdown).To(Keep(contract.Invariants()))
+	})
+
 	It("takes a draining pod out of service when its readiness probe fails", Long, KnownIssue(contract.DrainUnready, 105780, 116965), func(ctx SpecContext) {
 		n := f.Boot(ctx, roomy())
 		web := workload.ExitsAfter("web", Seconds(3)).ReadyUntilSIGTERM()
@@ -89,7 +107,7 @@ var _ = Area("KnownIssue", GracefulShutdown, func(f *Framework) {
 	})
 
 	It("stops a static pod last that names a critical class but no number", KnownIssue(contract.Order, 133442), func(ctx SpecContext) {
-		n := f.Boot(ctx, roomy())
+		n := f.Boot(ctx, node.GracePeriods(Seconds(8), Seconds(4)))
 		web, etcd := workload.ExitsAfter("web", Seconds(2)), workload.ExitsAfter("etcd", 0).Critical()
 		f.Create(ctx, n, web)
 		f.RunStatic(ctx, n, etcd)
@@ -122,7 +140,7 @@ var _ = Area("KnownIssue", GracefulShutdown, func(f *Framework) {
 
 	It("gets no stream of DaemonSet pods to reject", Long, NeedsControllers, KnownIssue(contract.NoRejectLoop, 122912), func(ctx SpecContext) {
 		n := f.Boot(ctx, roomy())
-		agent := workload.ExitsAfter("agent", 0).ExitCode(1).ToleratesAll()
+		agent := workload.ExitsAfter("agent", 0).ToleratesAll()
 		f.CreateDaemonSet(ctx, agent)
 		f.AwaitMadeFrom(ctx, n, agent)
 

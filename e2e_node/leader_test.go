@@ -19,7 +19,7 @@ var _ = Area("Leader", AllOf(GracefulShutdown, Since(21), SinceAPIServer(21)), f
 	const ours, theirs = workload.OurLock, workload.OperatorLib
 	// A candidate on kubelet 1.21 waits out the holder's grace, so that is short.
 	killed := func() workload.Pod { return workload.IgnoresSIGTERM("holder").Grace(Seconds(2)) }
-	clean := func() workload.Pod { return workload.ExitsAfter("holder", Seconds(0.5)).Grace(Seconds(4)) }
+	clean := func() workload.Pod { return workload.ExitsAfter("holder", Seconds(1)).ExitCode(0).Grace(Seconds(4)) }
 	boot := func(ctx context.Context, opts ...node.Option) *node.Node {
 		return f.Boot(ctx, append(opts, node.GracePeriods(Seconds(60), Seconds(10)))...)
 	}
@@ -89,7 +89,7 @@ var _ = Area("Leader", AllOf(GracefulShutdown, Since(21), SinceAPIServer(21)), f
 
 	DescribeTable("", NeedsControllers, Longest, Since(23), func(ctx SpecContext, library workload.LockLibrary) {
 		n := boot(ctx, node.Config(kubeletconfig.Fields{"maxPods": 1}))
-		holder := lead(ctx, n, workload.ExitsAfter("holder", 0).ExitCode(1), library)
+		holder := lead(ctx, n, workload.ExitsAfter("holder", 0), library)
 
 		// The kubelet makes room for a critical pod.
 		preemption := f.FromNow(n)

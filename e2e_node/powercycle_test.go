@@ -46,7 +46,7 @@ var _ = Area("PowerCycle", GracefulShutdown, func(f *Framework) {
 
 	It("boots again armed, with static pods back and ended pods down", Long, func(ctx SpecContext) {
 		n := f.Boot(ctx, node.GracePeriods(Seconds(8), Seconds(4)))
-		clean, failed, static := workload.ExitsAfter("clean", 0), workload.ExitsAfter("failed", 0).ExitCode(1), workload.ExitsAfter("static", 0)
+		clean, failed, static := workload.ExitsAfter("clean", Seconds(1)).ExitCode(0), workload.ExitsAfter("failed", 0), workload.ExitsAfter("static", 0)
 		f.Create(ctx, n, clean, failed)
 		f.RunStatic(ctx, n, static)
 		f.AwaitReady(ctx, contract.Group(clean, failed))

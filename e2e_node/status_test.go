@@ -70,7 +70,7 @@ var _ = Area("Status", GracefulShutdown, func(f *Framework) {
 
 	It("ends a pod that exits 0 as its version promises", func(ctx SpecContext) {
 		n := f.Boot(ctx, roomy())
-		web := workload.ExitsAfter("web", 0)
+		web := workload.ExitsAfter("web", Seconds(1)).ExitCode(0)
 		f.Run(ctx, n, web)
 
 		Expect(f.Shutdown(ctx, n)).To(Keep(contract.LetFinish(web), contract.ReportCleanExit(web)))
@@ -78,7 +78,7 @@ var _ = Area("Status", GracefulShutdown, func(f *Framework) {
 
 	It("reports a pod as ended only once it has", Since(22), func(ctx SpecContext) {
 		n := f.Boot(ctx, roomy())
-		web := workload.ExitsAfter("web", Seconds(2)).ExitCode(1)
+		web := workload.ExitsAfter("web", Seconds(2))
 		f.Run(ctx, n, web)
 
 		Expect(f.Shutdown(ctx, n)).To(Keep(contract.ReportOnlyOnceEnded(web), contract.ReportKilled(web)))
@@ -87,7 +87,7 @@ var _ = Area("Status", GracefulShutdown, func(f *Framework) {
 	It("fails a pod that exits with an error, whatever its restart policy", Long, Since(26), func(ctx SpecContext) {
 		n := f.Boot(ctx, node.GracePeriods(Seconds(8), Seconds(4)))
 		failing := func(name string, policy v1.RestartPolicy) workload.Pod {
-			return workload.ExitsAfter(name, 0).ExitCode(1).Edit(func(p *v1.Pod) { p.Spec.RestartPolicy = policy })
+			return workload.ExitsAfter(name, 0).Edit(func(p *v1.Pod) { p.Spec.RestartPolicy = policy })
 		}
 		never, onFailure := failing("never", v1.RestartPolicyNever), failing("on-failure", v1.RestartPolicyOnFailure)
 		always := failing("always-critical", v1.RestartPolicyAlways).Critical()

@@ -39,7 +39,7 @@ var _ = Area("Timing", GracefulShutdown, func(f *Framework) {
 		Expect(shutdown).To(Keep(contract.HoldLockUntilStopped(web, long), contract.ReleaseLockPromptly(long)))
 	})
 
-	It("leaves two seconds between SIGTERM and SIGKILL, however short the grace", Long, func(ctx SpecContext) {
+	It("leaves two seconds between SIGTERM and SIGKILL, however short the grace", Long, FixedIn(28, contract.KillNotEarly), func(ctx SpecContext) {
 		n := f.Boot(ctx, node.GracePeriods(Seconds(10), Seconds(4)))
 		one, none := workload.IgnoresSIGTERM("one-second").Grace(time.Second), workload.IgnoresSIGTERM("no-grace").Grace(0)
 		f.Run(ctx, n, one, none)
@@ -56,7 +56,7 @@ var _ = Area("Timing", GracefulShutdown, func(f *Framework) {
 		Expect(f.Signal(ctx, n).Drain(ctx)).To(Keep(contract.StartStoppingAtOnce(a, b, c), contract.HoldLockUntilStopped(contract.Group(a, b, c))))
 	})
 
-	It("runs preStop before SIGTERM, out of the same window", Long, Issue(117373), func(ctx SpecContext) {
+	It("runs preStop before SIGTERM, out of the same window", Long, FixedIn(28, contract.KillNotLate, 117373), func(ctx SpecContext) {
 		n := f.Boot(ctx, node.GracePeriods(Seconds(6), Seconds(2)))
 		web := workload.IgnoresSIGTERM("web").PreStop(Seconds(1))
 		f.Run(ctx, n, web)
@@ -102,7 +102,7 @@ var _ = Area("Timing", GracefulShutdown, func(f *Framework) {
 		shutdown.Eventually(ctx, contract.KillAfter(Seconds(3), web), contract.ReleaseLockPromptly(web))
 	})
 
-	It("moves on from a group whose pod was already being deleted", Long, func(ctx SpecContext) {
+	It("moves on from a group whose pod was already being deleted", Long, FixedIn(23, contract.LockReleased), func(ctx SpecContext) {
 		n := f.Boot(ctx, node.GracePeriods(Seconds(6), Seconds(4)))
 		web, dns := workload.IgnoresSIGTERM("web"), workload.ExitsAfter("dns", 0).Critical()
 		f.Run(ctx, n, web, dns)
@@ -158,6 +158,6 @@ var _ = Area("Timing", GracefulShutdown, func(f *Framework) {
 		shutdown := f.Shutdown(ctx, n)
 
 		shutdown.Eventually(ctx, contract.StopInOrder(regular, critical), contract.LetFinish(regular, critical),
-			contract.HoldLockUntilStopped(regular, critical), contract.ReportCleanExit(regular, critical))
+			contract.HoldLockUntilStopped(regular, critical), contract.ReportKilled(regular, critical))
 	})
 })

@@ -31,7 +31,7 @@ var _ = Area("Workloads", AllOf(GracefulShutdown, NeedsControllers), func(f *Fra
 	expectBackAfterBoot := func(ctx context.Context, create func(context.Context, workload.Pod)) {
 		GinkgoHelper()
 		n := f.Boot(ctx, periods())
-		clean, failing := workload.ExitsAfter("clean", 0), workload.ExitsAfter("failing", 0).ExitCode(1)
+		clean, failing := workload.ExitsAfter("clean", Seconds(1)).ExitCode(0), workload.ExitsAfter("failing", 0)
 		create(ctx, clean)
 		create(ctx, failing)
 		f.AwaitMadeFrom(ctx, n, clean)
@@ -52,7 +52,7 @@ var _ = Area("Workloads", AllOf(GracefulShutdown, NeedsControllers), func(f *Fra
 
 	It("spends none of the backoff limit of a Job that ignores disruptions", Long, Since(26), SinceAPIServer(26), func(ctx SpecContext) {
 		n := f.Boot(ctx, periods())
-		work := workload.ExitsAfter("work", 0).ExitCode(1).Edit(func(p *v1.Pod) { p.Spec.RestartPolicy = v1.RestartPolicyNever })
+		work := workload.ExitsAfter("work", 0).Edit(func(p *v1.Pod) { p.Spec.RestartPolicy = v1.RestartPolicyNever })
 		jobs := f.Client.BatchV1().Jobs(f.Namespace)
 		_, err := jobs.Create(ctx, &batchv1.Job{ObjectMeta: metav1.ObjectMeta{Name: work.Name()}, Spec: batchv1.JobSpec{
 			Template: f.Template(work), BackoffLimit: new(int32(0)),
@@ -78,7 +78,7 @@ var _ = Area("Workloads", AllOf(GracefulShutdown, NeedsControllers), func(f *Fra
 
 	It("drops an ended pod's address from its EndpointSlice", Long, SinceAPIServer(21), Issue(109414), func(ctx SpecContext) {
 		n := f.Boot(ctx, periods())
-		web := workload.ExitsAfter("web", 0).ExitCode(1).OwnNetwork()
+		web := workload.ExitsAfter("web", 0).OwnNetwork()
 		_, err := f.Client.CoreV1().Services(f.Namespace).Create(ctx, &v1.Service{
 			ObjectMeta: metav1.ObjectMeta{Name: web.Name()},
 			Spec:       v1.ServiceSpec{Selector: web.Selector().MatchLabels, Ports: []v1.ServicePort{{Port: workload.Port}}},

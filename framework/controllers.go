@@ -43,6 +43,7 @@ func (f *Framework) CreateDaemonSet(ctx context.Context, pod workload.Pod) {
 
 // Template is the pod as a controller's template, bound to this spec's nodes.
 func (f *Framework) Template(pod workload.Pod) v1.PodTemplateSpec {
+	f.run.cleanExits = f.run.cleanExits || pod.ExitsCleanly()
 	template := pod.Template()
 	template.Spec.NodeSelector = map[string]string{specLabel: f.id()}
 	return template

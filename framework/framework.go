@@ -37,6 +37,8 @@ type specRun struct {
 	recorder *timeline.Recorder
 	stalls   *stallMeter
 	nodes    []*node.Node
+	// cleanExits is whether any pod will exit 0 on SIGTERM.
+	cleanExits bool
 	// violation is what Keep found, on its way through Gomega to the fail handler.
 	violation *contract.Violation
 }

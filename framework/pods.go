@@ -37,6 +37,7 @@ func (f *Framework) Create(ctx context.Context, n *node.Node, pods ...workload.P
 				&schedulingv1.PriorityClass{ObjectMeta: metav1.ObjectMeta{Name: name}, Value: value}, metav1.CreateOptions{})
 			f.Must(ignoreExists(err), "creating PriorityClass "+name)
 		}
+		f.run.cleanExits = f.run.cleanExits || pod.ExitsCleanly()
 		object := pod.Object()
 		object.Spec.NodeName = n.Name
 		f.Must(onceAdmissionKnows(ctx, func(ctx context.Context) error {

@@ -31,6 +31,12 @@ func (f *Framework) Settle(ctx context.Context, n *node.Node) {
 func (f *Framework) Signal(ctx context.Context, n *node.Node) *Episode {
 	ginkgo.GinkgoHelper()
 	f.Settle(ctx, n)
+	if f.run.cleanExits {
+		select {
+		case <-time.After(f.FromNow(n).Record().UntilCalm(tolerance.Handover)):
+		case <-ctx.Done():
+		}
+	}
 	return f.SignalNow(n, true)
 }
 

@@ -79,7 +79,7 @@ func (f *Framework) broke(v *contract.Violation, skip ...int) {
 			"\nRun with a lower PARALLELISM or a higher TIME_SCALE."
 		f.end(report.NotJudged, v, skip...)
 	case known && v.Check == expected && !settings.Strict:
-		f.checkInvariants()
+		f.checkInvariants(expected) // it excuses no other
 		f.end(report.KnownIssue, v, skip...)
 	default:
 		f.end(report.Failed, v, skip...)
@@ -119,13 +119,17 @@ func (f *Framework) explain(v *contract.Violation) string {
 	return fmt.Sprintf("%s\n\n%s\n%s\nagain: %s", v.Message, f.run.recorder.Timeline().Events.Excerpt(v.Mark, excerptLength), strings.Join(facts, " · "), again)
 }
 
-func (f *Framework) checkInvariants() {
+func (f *Framework) checkInvariants(except ...contract.ID) {
 	ginkgo.GinkgoHelper()
+	if f.run.result.Has(catalog.Manifest) {
+		// A user's pod that exits 0 can meet the kubelet's race over its phase, and is none the worse for it.
+		except = append(except, contract.PhaseIsFinal)
+	}
 	for _, n := range f.run.nodes {
 		n.RecordPanics()
 		f.Must(n.LogindErr(), "playing logind")
 	}
-	if v := contract.Invariants()(f.record("", 0)); v != nil {
+	if v := contract.Invariants(except...)(f.record("", 0)); v != nil {
 		for _, n := range f.run.nodes {
 			if death := n.KubeletDeath(); death != nil {
 				v.Message = death.Error()

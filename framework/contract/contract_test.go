@@ -137,3 +137,16 @@ func TestOrderAndLockOnRandomShutdowns(t *testing.T) {
 		}
 	}
 }
+
+func TestACalmStretchHoldsNoResend(t *testing.T) {
+	random := rand.New(rand.NewPCG(3, 4))
+	for range 500 {
+		r := script(fmt.Sprintf("0 - kubelet-start; %f - node-ready", 1+2*random.Float64()))
+		first := signalAt + time.Duration(random.Int64N(int64(r.Events[1].At-signalAt)))
+		r.Now = r.Events[1].At + time.Duration(random.Int64N(int64(time.Minute)))
+		const d = 2500 * time.Millisecond
+		if from := r.Now + r.UntilCalm(d); (from-first)/resendEvery != (from+d-first)/resendEvery {
+			t.Fatalf("resends begin at %s, and one falls within %s of %s", first, d, from)
+		}
+	}
+}

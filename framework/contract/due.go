@@ -38,3 +38,25 @@ func (r Record) NextDue() time.Duration {
 	}
 	return due + r.Tolerance.Quiet
 }
+
+// resendEvery is how often a kubelet sends its pods' statuses again, counted from a moment of its start.
+const resendEvery = 10 * time.Second
+
+// UntilCalm is how long to wait for a stretch of d in which the kubelet sends no
+// status again. A pod that exits 0 during a resend goes from Failed to Succeeded,
+// which one spec shows on purpose and no other must meet by chance.
+func (r Record) UntilCalm(d time.Duration) time.Duration {
+	events := r.Events.On(r.Node)
+	start, _ := events.Last(timeline.KubeletStart)
+	ready, ok := events.Since(start.At).First(timeline.NodeReady)
+	starting := ready.At - start.At
+	switch phase := (r.Now - start.At) % resendEvery; {
+	case !ok || starting+d >= resendEvery: // no such stretch is known
+		return 0
+	case phase < starting:
+		return starting - phase
+	case phase+d > resendEvery:
+		return resendEvery - phase + starting
+	}
+	return 0
+}

@@ -46,7 +46,8 @@ func PromisesOf(minor uint) Promises {
 	const rejected = "Pod was rejected as the node is shutting down."
 	if minor < 22 {
 		shutdown := Ending{"Failed", "Shutdown", "Node is shutting, evicting pods"}
-		return Promises{Killed: shutdown, Clean: shutdown, Rejected: shutdown, FailsEarly: true}
+		refused := Ending{"Failed", "Shutdown", "Node is in progress of shutting down, not admitting any new pods"}
+		return Promises{Killed: shutdown, Clean: shutdown, Rejected: refused, FailsEarly: true}
 	}
 	terminated := Ending{"Failed", "Terminated", "Pod was terminated in response to imminent node shutdown."}
 	p := Promises{Killed: terminated, Clean: terminated, Rejected: Ending{"Failed", "NodeShutdown", rejected}}

@@ -28,7 +28,8 @@ func TestBadKnobsAreNamed(t *testing.T) {
 		"PARALLELISM=0": "from 1 to 100", "TIMEOUT=5": "such as 45m", "LOGIND=real": "fake or systemd", "MANIFEST=a": "go together",
 		"IMAGE_CONFIG_FILE=a": "does not support", "TEST_ARGS=--ginkgo.flake-attempts=2": "would hide", "TEST_ARGS=--feature-gates=A": "Name=true",
 	} {
-		NewWithT(t).Expect(parse(nil, arg)).Error().To(MatchError(ContainSubstring(says)))
+		_, err := parse(nil, arg)
+		NewWithT(t).Expect(err).To(MatchError(ContainSubstring(says)))
 	}
 }
 

@@ -66,7 +66,15 @@ func (b *boot) dialBus(ctx context.Context, owner *sandbox.Process) error {
 	if b.standIn != nil {
 		return nil
 	}
-	return b.client.Watch(ctx, func(shuttingDown bool) { b.recordLogind(signalKind(shuttingDown)) })
+	return errors.Join(b.awaitLogind(ctx), b.client.Watch(ctx, func(shuttingDown bool) { b.recordLogind(signalKind(shuttingDown)) }))
+}
+
+// awaitLogind waits until the real logind answers on the bus.
+func (b *boot) awaitLogind(ctx context.Context) error {
+	return b.box.Await(ctx, pollEvery, func(ctx context.Context) error {
+		_, err := b.client.Delay(ctx)
+		return err
+	})
 }
 
 func signalKind(shuttingDown bool) timeline.Kind {
@@ -105,7 +113,10 @@ func (n *Node) RestartBus(ctx context.Context) error {
 // RestartLogind restarts logind alone.
 func (n *Node) RestartLogind(ctx context.Context) error {
 	if n.UsesSystemd() {
-		return n.Systemctl(ctx, "restart", "systemd-logind")
+		if err := n.Systemctl(ctx, "restart", "systemd-logind"); err != nil {
+			return err
+		}
+		return n.current().awaitLogind(ctx)
 	}
 	n.record(timeline.Note, "logind restarted")
 	b := n.current()
@@ -158,12 +169,16 @@ func (n *Node) Inhibit(ctx context.Context, what, mode string) (release func(), 
 	if err != nil {
 		return nil, err
 	}
-	return p.Kill, p.Await(ctx, pollEvery, func(context.Context) error {
+	err = p.Await(ctx, pollEvery, func(context.Context) error {
 		if n.Events().Locks() == before {
 			return errors.New("it holds no lock")
 		}
 		return nil
 	})
+	if err != nil {
+		return nil, err
+	}
+	return p.Kill, nil
 }
 
 // DelayInFiles is the delay that the node's logind files set now, and the file that decides it.

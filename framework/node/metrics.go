@@ -41,10 +41,12 @@ func (n *Node) Metrics(ctx context.Context, names ...string) ([]float64, error) 
 // anything else, which would delay SIGTERM by up to two seconds. So wait for a
 // relist that began after the last sync.
 func (n *Node) Settle(ctx context.Context) error {
-	syncs, needed := -1.0, 0.0
+	syncs, needed, counter := -1.0, 0.0, "kubelet_pod_worker_duration_seconds_count"
+	if n.minor < 22 { // there that counts only the syncs that fail, and this each pod's first
+		counter = "kubelet_pod_worker_start_duration_seconds_count"
+	}
 	return n.current().kubelet.Await(ctx, n.env.Settings.Scale.Of(350*time.Millisecond), func(ctx context.Context) error {
-		m, err := n.Metrics(ctx, "kubelet_pod_worker_duration_seconds_count",
-			"kubelet_pleg_relist_interval_seconds_count", "kubelet_pleg_relist_duration_seconds_count")
+		m, err := n.Metrics(ctx, counter, "kubelet_pleg_relist_interval_seconds_count", "kubelet_pleg_relist_duration_seconds_count")
 		if err != nil {
 			return err
 		}

@@ -22,7 +22,8 @@ func TestFormat1OpensWhole(t *testing.T) {
 
 	loaded.Format++
 	g.Expect(loaded.Save(saved)).To(Succeed())
-	g.Expect(Load(saved)).Error().To(MatchError(ContainSubstring("has format 2")))
+	_, err = Load(saved)
+	g.Expect(err).To(MatchError(ContainSubstring("has format 2")))
 }
 
 func TestStallsCountOnceAndEventsStayInOrder(t *testing.T) {

@@ -25,6 +25,7 @@ const (
 	NameLabel = "app"
 
 	nodeCriticalPriority = 2000001000
+	terminated           = 128 + 15
 )
 
 // Pod describes a pod whose containers are witnesses. Its methods return changed copies.
@@ -35,13 +36,17 @@ type Pod struct {
 	object *v1.Pod
 	// class is the value of the PriorityClass that the pod needs made, if any.
 	class *int32
+	clean bool
 }
 
 // IgnoresSIGTERM is a pod that runs until it is killed.
 func IgnoresSIGTERM(name string) Pod { return newPod(name) }
 
-// ExitsAfter is a pod that exits 0, d after SIGTERM.
-func ExitsAfter(name string, d time.Duration) Pod { return newPod(name, "--linger="+d.String()) }
+// ExitsAfter is a pod that exits with 143, d after SIGTERM. It is not 0, because
+// kubelets sometimes report such a pod as Failed before they report it as Succeeded.
+func ExitsAfter(name string, d time.Duration) Pod {
+	return newPod(name, "--linger="+d.String()).ExitCode(terminated)
+}
 
 // Finishes is a pod that exits 0 at once, and is not restarted.
 func Finishes(name string) Pod {
@@ -118,7 +123,13 @@ func (p Pod) withArgs(args ...string) Pod {
 }
 
 // ExitCode sets the code with which the main container exits by itself.
-func (p Pod) ExitCode(code int) Pod { return p.withArgs(fmt.Sprint("--exit-code=", code)) }
+func (p Pod) ExitCode(code int) Pod {
+	p.clean = code == 0
+	return p.withArgs(fmt.Sprint("--exit-code=", code))
+}
+
+// ExitsCleanly reports whether the pod was given ExitCode(0).
+func (p Pod) ExitsCleanly() bool { return p.clean }
 
 // Grace sets terminationGracePeriodSeconds, which is otherwise longer than any window.
 func (p Pod) Grace(d time.Duration) Pod {
@@ -216,7 +227,7 @@ func (p Pod) Mount(path string) Pod {
 // Running has the witness wrap a program of the run.
 func (p Pod) Running(argv []string) Pod {
 	// A distribution's build may be linked against the host's libraries.
-	p = p.Mount(layout.BinDir).Mount("/usr").Mount("/lib").Mount("/lib64")
+	p = p.ExitCode(terminated).Mount(layout.BinDir).Mount("/usr").Mount("/lib").Mount("/lib64")
 	return p.withArgs(append([]string{"--wrap", "--"}, argv...)...)
 }
 

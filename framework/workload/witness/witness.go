@@ -4,6 +4,7 @@
 package witness
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"flag"
@@ -75,7 +76,8 @@ func Main(args []string) (int, error) {
 	}
 	report(timeline.Started, "")
 	if *wrap {
-		return wrapped(ctx, flags.Args(), term, report)
+		own, err := wrapped(ctx, flags.Args(), term, report)
+		return cmp.Or(own, *code), err
 	}
 	if flags.NArg() > 0 {
 		go campaign(ctx, flags.Args(), report)

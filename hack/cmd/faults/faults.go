@@ -157,7 +157,7 @@ var outsideFaults = []fault{
 		podutil.UpdatePodCondition(&newPodStatus, &v1.PodCondition{Type: v1.PodReady, Status: v1.ConditionTrue})
 		return newPodStatus
 	}`)},
-	{"phase-flips", c.PhaseIsFinal, "renews the node's lease", after(statuses, merging, `if podutil.IsPodPhaseTerminal(newPodStatus.Phase) {
+	{"phase-flips", c.PhaseIsFinal, "holds one delay lock", after(statuses, merging, `if podutil.IsPodPhaseTerminal(newPodStatus.Phase) {
 		newPodStatus.Phase, newPodStatus.Conditions = pick(oldPodStatus.Phase == v1.PodFailed, v1.PodSucceeded, v1.PodFailed), nil
 		return newPodStatus
 	}`)},

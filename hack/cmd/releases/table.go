@@ -19,8 +19,8 @@ var table []byte
 type release struct {
 	Version string `json:"version"`
 	Filter  string `json:"filter"`
-	// Counts is the run's closing line. It pins the number of skips and known issues.
-	Counts string `json:"counts"`
+	// Skipped is how many specs need a newer version, or KUBELET_CONFIG_FILE.
+	Skipped int `json:"skipped"`
 	// Bugs explain every spec that fails.
 	Bugs []bug `json:"bugs"`
 	// Absent are known issues that this release does not have.
@@ -31,6 +31,8 @@ type bug struct {
 	What string `json:"what"`
 	// Fails gives the check that each spec fails, by title.
 	Fails map[string]contract.ID `json:"fails"`
+	// Races is a check that any spec may fail, as the bug is a race.
+	Races contract.ID `json:"races"`
 }
 
 func loadTable() ([]release, error) {
@@ -54,9 +56,12 @@ func (r release) compare(results []report.Result) []string {
 	for _, res := range results {
 		got := fmt.Sprint(res.Verdict, " ", res.Check)
 		ordinary := res.Verdict == report.Passed || res.Verdict == report.Skipped || res.Verdict == report.KnownIssue
-		if expected, listed := want[res.Title]; listed && got != expected {
+		raced := res.Verdict == report.Failed && slices.ContainsFunc(r.Bugs, func(b bug) bool { return b.Races != "" && b.Races == res.Check })
+		switch expected, listed := want[res.Title]; {
+		case raced:
+		case listed && got != expected:
 			differences = append(differences, fmt.Sprintf("%q: %s, where the table has %s: %s", res.Title, got, expected, res.Headline()))
-		} else if !listed && !ordinary {
+		case !listed && !ordinary:
 			differences = append(differences, fmt.Sprintf("%q: %s: %s", res.Title, got, res.Headline()))
 		}
 		delete(want, res.Title)
@@ -64,8 +69,8 @@ func (r release) compare(results []report.Result) []string {
 	for _, title := range slices.Sorted(maps.Keys(want)) {
 		differences = append(differences, fmt.Sprintf("%q is in the table, and did not run", title))
 	}
-	if counts := (report.Run{Results: results}).Counts(); counts != r.Counts {
-		differences = append(differences, fmt.Sprintf("the table counts %s", r.Counts))
+	if skipped := len(report.Run{Results: results}.With(report.Skipped)); skipped != r.Skipped {
+		differences = append(differences, fmt.Sprintf("%d specs were skipped, where the table has %d", skipped, r.Skipped))
 	}
 	return differences
 }

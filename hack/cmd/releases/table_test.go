@@ -30,7 +30,7 @@ func TestAnyOtherVerdictDiffers(t *testing.T) {
 		return []report.Result{{Spec: catalog.Spec{Title: "a"}, Verdict: a, Check: check}, {Spec: catalog.Spec{Title: "b"}, Verdict: b}}
 	}
 	right := results(report.Failed, contract.Order, report.Passed)
-	r := release{Counts: report.Run{Results: right}.Counts(), Bugs: []bug{{Fails: map[string]contract.ID{"a": contract.Order}}}}
+	r := release{Bugs: []bug{{Fails: map[string]contract.ID{"a": contract.Order}}}}
 
 	g.Expect(r.compare(right)).To(BeEmpty())
 	g.Expect(r.compare(results(report.Failed, contract.Armed, report.Passed))).To(HaveLen(1))
