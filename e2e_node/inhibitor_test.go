@@ -29,7 +29,7 @@ var _ = Area("Inhibitor", GracefulShutdown, func(f *Framework) {
 		f.Promise(contract.LogindDelay).Expect(delay).To(Equal(want), "logind's delay is %s where %s was due", delay, want)
 	}
 
-	It("holds one delay lock on shutdown until the last group has stopped", func(ctx SpecContext) {
+	It("holds one delay lock on shutdown until the last group has stopped", Long, func(ctx SpecContext) {
 		n := f.Boot(ctx, node.GracePeriods(Seconds(10), Seconds(7)))
 		locks, err := n.Logind().Inhibitors(ctx)
 		f.Must(err, "listing the locks")
@@ -47,7 +47,7 @@ var _ = Area("Inhibitor", GracefulShutdown, func(f *Framework) {
 		Expect(f.Signal(ctx, n).Drain(ctx)).To(Keep(contract.ReleaseLockPromptly()))
 	})
 
-	It("does not wait out a window whose pods exit early", FixedIn(23, contract.Handover), func(ctx SpecContext) {
+	It("does not wait out a window whose pods exit early", Long, FixedIn(23, contract.Handover), func(ctx SpecContext) {
 		n := f.Boot(ctx, roomy())
 		web, dns := workload.ExitsAfter("web", 0), workload.ExitsAfter("dns", 0).Critical()
 		f.Run(ctx, n, web, dns)
@@ -73,7 +73,7 @@ var _ = Area("Inhibitor", GracefulShutdown, func(f *Framework) {
 		expectDelay(ctx, f.Boot(ctx, roomy(), node.SlowReload(500*time.Millisecond)), Seconds(20))
 	})
 
-	It("is armed again after a restart of the bus", FixedIn(22, contract.Armed, 100328), func(ctx SpecContext) {
+	It("is armed again after a restart of the bus", Long, FixedIn(22, contract.Armed, 100328), func(ctx SpecContext) {
 		n := f.Boot(ctx, roomy())
 		web := workload.ExitsAfter("web", Seconds(0.5))
 		f.Run(ctx, n, web)

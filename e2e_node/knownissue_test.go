@@ -106,7 +106,7 @@ var _ = Area("KnownIssue", GracefulShutdown, func(f *Framework) {
 		f.AwaitArmed(ctx, n)
 	})
 
-	It("stops a static pod last that names a critical class but no number", KnownIssue(contract.Order, 133442), func(ctx SpecContext) {
+	It("stops a static pod last that names a critical class but no number", Long, KnownIssue(contract.Order, 133442), func(ctx SpecContext) {
 		n := f.Boot(ctx, node.GracePeriods(Seconds(8), Seconds(4)))
 		web, etcd := workload.ExitsAfter("web", Seconds(2)), workload.ExitsAfter("etcd", 0).Critical()
 		f.Create(ctx, n, web)

@@ -15,7 +15,7 @@ var _ = Area("Manifest", AllOf(GracefulShutdown, NeedsControllers), func(f *Fram
 		if !on {
 			periods = node.GracePeriods(Seconds(30), Seconds(15)) // GKE's
 		}
-		n := f.Boot(ctx, periods, node.UserImages())
+		n := f.Boot(ctx, periods, node.UserImages(), node.AllEvents())
 		f.ApplyManifest(ctx)
 
 		Expect(f.ShutdownUnwitnessed(ctx, n)).To(Keep(contract.ExitInTime()))

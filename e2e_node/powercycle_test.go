@@ -33,7 +33,7 @@ var _ = Area("PowerCycle", GracefulShutdown, func(f *Framework) {
 	}
 	systemd := node.Logind(layout.SystemdLogind)
 
-	It("never cuts off a pod that finishes within its window", func(ctx SpecContext) {
+	It("never cuts off a pod that finishes within its window", Long, func(ctx SpecContext) {
 		expectWholeDrain(ctx, func(n *node.Node) error { return n.GoDown(ctx, logind.PowerOff) })
 	})
 
@@ -59,7 +59,7 @@ var _ = Area("PowerCycle", GracefulShutdown, func(f *Framework) {
 		boot.Throughout(ctx, Tolerance().Prompt, contract.StayDown(clean, failed), contract.TurnReady())
 	})
 
-	It("drains in order with the API server out of reach", func(ctx SpecContext) {
+	It("drains in order with the API server out of reach", Long, func(ctx SpecContext) {
 		n := f.Boot(ctx, node.GracePeriods(Seconds(6), Seconds(3)), node.LogindDelay(Seconds(60)))
 		web, dns := workload.ExitsAfter("web", Seconds(0.7)), workload.ExitsAfter("dns", Seconds(0.7)).Critical()
 		f.Run(ctx, n, web, dns)
@@ -85,7 +85,7 @@ var _ = Area("PowerCycle", GracefulShutdown, func(f *Framework) {
 		boot.Throughout(ctx, Tolerance().Prompt, contract.SetNoShutdownReason(web))
 	})
 
-	It("drains on systemctl poweroff", NeedsSystemd, func(ctx SpecContext) {
+	It("drains on systemctl poweroff", Long, NeedsSystemd, func(ctx SpecContext) {
 		expectWholeDrain(ctx, func(n *node.Node) error { return n.Systemctl(ctx, "poweroff") }, systemd)
 	})
 
@@ -93,7 +93,7 @@ var _ = Area("PowerCycle", GracefulShutdown, func(f *Framework) {
 		f.BootAgain(ctx, expectWholeDrain(ctx, func(n *node.Node) error { return n.Systemctl(ctx, "reboot") }, systemd))
 	})
 
-	It("drains on a scheduled shutdown", NeedsSystemd, func(ctx SpecContext) {
+	It("drains on a scheduled shutdown", Long, NeedsSystemd, func(ctx SpecContext) {
 		expectWholeDrain(ctx, func(n *node.Node) error { return n.SchedulePowerOff(ctx, time.Now().Add(Seconds(0.5))) }, systemd)
 	})
 

@@ -39,7 +39,7 @@ var _ = Area("Priority", GracefulShutdown, func(f *Framework) {
 		Expect(shutdown).To(Keep(contract.StopInOrder(low, high), contract.HandOverPromptly(low, high), contract.HoldLockUntilStopped(low, high)))
 	})
 
-	It("spends no time on empty groups", ByPodPriority, func(ctx SpecContext) {
+	It("spends no time on empty groups", Long, ByPodPriority, func(ctx SpecContext) {
 		var groups []timeline.Group
 		for priority := range int32(5) {
 			groups = append(groups, node.Group(priority, Seconds(10)))

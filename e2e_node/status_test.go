@@ -38,7 +38,7 @@ var _ = Area("Status", GracefulShutdown, func(f *Framework) {
 	})
 
 	It("leaves an event for a shutdown and for its cancellation", Brief, Since(23), func(ctx SpecContext) {
-		n := f.Boot(ctx, roomy())
+		n := f.Boot(ctx, roomy(), node.AllEvents())
 		events := func() ([]string, error) {
 			list, err := f.Client.CoreV1().Events("").List(ctx, metav1.ListOptions{FieldSelector: "reason=Shutdown,involvedObject.name=" + n.Name})
 			var messages []string
@@ -55,20 +55,22 @@ var _ = Area("Status", GracefulShutdown, func(f *Framework) {
 		f.Promise(contract.NodeEvents).Eventually(events).Should(ConsistOf(began, cancelled), "the cancel left no event on the node")
 	})
 
-	It("rejects regular and critical pods that arrive during the drain", Issue(100184), func(ctx SpecContext) {
+	It("rejects regular, critical and static pods that arrive during the drain", Long, Issue(100184), func(ctx SpecContext) {
 		n := f.Boot(ctx, roomy())
 		f.Run(ctx, n, workload.IgnoresSIGTERM("web"))
 		shutdown := f.Signal(ctx, n)
 		shutdown.Eventually(ctx, contract.TurnNotReady())
 
 		late, urgent := workload.IgnoresSIGTERM("late"), workload.IgnoresSIGTERM("late-critical").Critical().ToleratesAll()
+		static := workload.IgnoresSIGTERM("late-static").CriticalByNumber()
+		f.CreateStatic(n, static)
 		f.Create(ctx, n, late, urgent)
 
 		shutdown.Eventually(ctx, contract.Reject(late, urgent))
-		shutdown.Throughout(ctx, Tolerance().Handover, contract.NeverStart(late, urgent), contract.StayNotReady())
+		shutdown.Throughout(ctx, Tolerance().Handover, contract.NeverStart(late, urgent, static), contract.StayNotReady())
 	})
 
-	It("ends a pod that exits 0 as its version promises", func(ctx SpecContext) {
+	It("ends a pod that exits 0 as its version promises", Long, func(ctx SpecContext) {
 		n := f.Boot(ctx, roomy())
 		web := workload.ExitsAfter("web", Seconds(1)).ExitCode(0)
 		f.Run(ctx, n, web)

@@ -34,9 +34,8 @@ var _ = Area("Workloads", AllOf(GracefulShutdown, NeedsControllers), func(f *Fra
 		clean, failing := workload.ExitsAfter("clean", Seconds(1)).ExitCode(0), workload.ExitsAfter("failing", 0)
 		create(ctx, clean)
 		create(ctx, failing)
-		f.AwaitMadeFrom(ctx, n, clean)
-		f.AwaitMadeFrom(ctx, n, failing)
-		f.Shutdown(ctx, n)
+		first := contract.Group(f.AwaitMadeFrom(ctx, n, clean), f.AwaitMadeFrom(ctx, n, failing))
+		Expect(f.Shutdown(ctx, n)).To(Keep(contract.LetFinish(first)))
 		n.CutPower()
 
 		f.BootAgain(ctx, n).Within(ctx, 2*Tolerance().Patience, contract.RunPodOf(clean, n.Name), contract.RunPodOf(failing, n.Name))

@@ -130,7 +130,7 @@ type keep struct {
 func (k *keep) Match(actual any) (bool, error) {
 	e, ok := actual.(*Episode)
 	if !ok {
-		return false, fmt.Errorf("Keep judges an *Episode, not a %T", actual) //nolint:staticcheck // Keep is a name
+		return false, fmt.Errorf("Keep judges an *Episode, not a %T", actual)
 	}
 	k.violation = k.check(e.Record())
 	return k.violation == nil, nil

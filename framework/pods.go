@@ -68,13 +68,19 @@ func ignoreExists(err error) error {
 // RunStatic gives the node static pods, and waits until their mirrors are Ready.
 func (f *Framework) RunStatic(ctx context.Context, n *node.Node, pods ...workload.Pod) {
 	ginkgo.GinkgoHelper()
+	f.CreateStatic(n, pods...)
+	for _, pod := range pods {
+		f.AwaitReady(ctx, pod)
+	}
+}
+
+// CreateStatic gives the node static pods, and does not wait.
+func (f *Framework) CreateStatic(n *node.Node, pods ...workload.Pod) {
+	ginkgo.GinkgoHelper()
 	for _, pod := range pods {
 		object := pod.Object()
 		object.Namespace = f.Namespace
 		f.Must(n.AddStaticPod(object), "adding static pod "+pod.Name())
-	}
-	for _, pod := range pods {
-		f.AwaitReady(ctx, pod)
 	}
 }
 
@@ -108,7 +114,8 @@ func (f *Framework) awaitPods(ctx context.Context, pods contract.Pods, what stri
 				status = *last.Status
 			}
 			done = reached(status, r.Events.Of(pod))
-			return done || status.Phase == string(v1.PodFailed)
+			// Nothing but its deletion is still to come for a Failed pod.
+			return done || status.Phase == string(v1.PodFailed) && what != string(timeline.Deleted)
 		})
 		if !done {
 			f.Must(fmt.Errorf("it is %s. %s", status, status.Message), fmt.Sprintf("waiting for pod %q: %s", pod, what))

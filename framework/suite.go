@@ -69,7 +69,8 @@ func writeList(path string) error {
 		return r.LeafNodeType != types.NodeTypeIt || r.State.Is(types.SpecStateSkipped|types.SpecStatePending)
 	})
 	slices.SortFunc(reports, func(a, b types.SpecReport) int {
-		return cmp.Or(cmp.Compare(specOf(a).Area, specOf(b).Area), cmp.Compare(a.FileName(), b.FileName()), cmp.Compare(a.LineNumber(), b.LineNumber()))
+		return cmp.Or(cmp.Compare(specOf(a).Area, specOf(b).Area), cmp.Compare(a.FileName(), b.FileName()), cmp.Compare(a.LineNumber(), b.LineNumber()),
+			cmp.Compare(a.LeafNodeText, b.LeafNodeText))
 	})
 	specs := []catalog.Spec{}
 	for _, r := range reports {

@@ -47,6 +47,6 @@ case $1 in
   suite) step "the suite" suite ;;
   hack) step "the project's tools" go build -ldflags '-s -w' -o "$tools/" ./hack/cmd/... ;;
   lint) step golangci-lint go -C hack/tools/lint build -ldflags '-s -w' -o "$tools/" tool ;;
-  prow) step "the check of the Prow jobs" go -C hack/tools/prow build -ldflags '-s -w' -o "$tools/" . ;;
+  prow) step "the check of the Prow jobs" env GOEXPERIMENT=jsonv2 go -C hack/tools/prow build -ldflags '-s -w' -o "$tools/" . ;;
   *) echo "error: there is no part $1" >&2; exit 1 ;;
 esac

@@ -6,9 +6,10 @@ top=$PWD failed=()
 PATH=$top/_output/tools:$PATH
 
 check() {
-  echo "verify: $1"
+  echo "verify: $1, at ${SECONDS}s"
   "${@:2}" || failed+=("$1")
 }
+tidy() { go -C "$1" mod tidy -diff 2>&1 | sed '/^go: downloading/d'; }
 lint() (cd "$1" && golangci-lint run --config "$top/.golangci.yml" ./...)
 scripts() { find .ci hack docs -type f \( -name '*.sh' -o -name run \) -exec shellcheck {} +; }
 specs_page() { docs specs | diff docs/specs.md - || { echo "Run \`make docs\`."; false; }; }
@@ -17,8 +18,10 @@ command -v shellcheck >/dev/null || hack/install-packages.sh shellcheck
 check shellcheck scripts
 check docs/specs.md specs_page
 check jobs prow jobs
-for module in $1; do check "go mod tidy in $module" go -C "$module" mod tidy -diff; done
+for module in $1; do check "go mod tidy in $module" tidy "$module"; done
 for module in $2; do
+  export GOEXPERIMENT=
+  [[ $module != hack/tools/prow ]] || GOEXPERIMENT=jsonv2
   check "go vet in $module" go -C "$module" vet ./...
   check "golangci-lint in $module" lint "$module"
 done

@@ -53,18 +53,7 @@ func (p Plane) Kubeconfig() string { return filepath.Join(layout.PKI, string(p)+
 func (p Plane) readyFile() string { return filepath.Join(layout.Planes, string(p)+".ready") }
 
 // Await waits until Serve, in whichever process, has the plane ready.
-func (p Plane) Await(ctx context.Context) error {
-	for {
-		if _, err := os.Stat(p.readyFile()); err == nil {
-			return nil
-		}
-		select {
-		case <-ctx.Done():
-			return fmt.Errorf("waiting for the %s control plane: %w", p, context.Cause(ctx))
-		case <-time.After(pollEvery):
-		}
-	}
-}
+func (p Plane) Await(ctx context.Context) error { return layout.Await(ctx, p.readyFile()) }
 
 // APIServerArgv is the command line of an API server of this plane.
 func (p Plane) APIServerArgv(s layout.Settings, at Endpoint, flags ...string) []string {

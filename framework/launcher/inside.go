@@ -46,8 +46,18 @@ func inside() error {
 	logs := filepath.Join(layout.Artifacts, planeLogsDir)
 	planes, planeFailed := context.WithCancelCause(context.Background())
 	go func() { planeFailed(controlplane.Serve(planes, settings, logs, j.Planes...)) }()
+	env := node.Env{Settings: settings, Plane: j.Planes[0], Recorder: timeline.NewRecorder(), LogDir: logs}
+	setUp, cancel := context.WithTimeout(planes, contract.Tolerances(int(settings.Scale)).SetUp)
+	defer cancel()
+	if j.Nodes {
+		go func() {
+			if err := node.Bake(setUp, env); err != nil {
+				planeFailed(err)
+			}
+		}()
+	}
 	if j.Nodes && settings.KubeletConfig != nil {
-		if err := tryKubeletConfig(planes, settings, j.Planes[0], logs); err != nil {
+		if err := tryKubeletConfig(setUp, env); err != nil {
 			return cmp.Or(context.Cause(planes), err)
 		}
 	}
@@ -106,15 +116,13 @@ func relayConsole() error {
 
 // tryKubeletConfig has the kubelet under test read the user's file, since only
 // it knows which fields it knows.
-func tryKubeletConfig(ctx context.Context, s layout.Settings, plane controlplane.Plane, logs string) (err error) {
+func tryKubeletConfig(ctx context.Context, env node.Env) (err error) {
+	s := env.Settings
 	fields, err := kubeletconfig.Parse(s.KubeletConfig)
 	if err != nil {
 		return err
 	}
-	ctx, cancel := context.WithTimeout(ctx, contract.Tolerances(int(s.Scale)).SetUp)
-	defer cancel()
-	n, err := node.New(ctx, node.Env{Settings: s, Plane: plane, Recorder: timeline.NewRecorder(), LogDir: logs},
-		node.Config(fields.Shutdown()), node.Logind(layout.FakeLogind), node.Config(kubeletconfig.Fields{"registerNode": false}))
+	n, err := node.New(ctx, env, node.Config(fields.Shutdown()), node.Logind(layout.FakeLogind), node.Config(kubeletconfig.Fields{"registerNode": false}))
 	defer func() { err = errors.Join(err, n.Close()) }()
 	if err == nil {
 		err = n.PowerOn(ctx)

@@ -6,9 +6,12 @@
 package layout
 
 import (
+	"context"
 	"fmt"
 	"net/netip"
+	"os"
 	"path/filepath"
+	"time"
 )
 
 // Paths in the run's sandbox. All but Artifacts are in memory.
@@ -24,6 +27,7 @@ const (
 	SettingsFile = Root + "/settings.json"
 	Console      = Root + "/console" // a FIFO to the terminal
 	WitnessImage = Root + "/witness.tar"
+	RuntimeState = Root + "/containerd" // with the witness image loaded
 	UserImages   = Root + "/images.tar"
 )
 
@@ -77,5 +81,19 @@ func PodRange(slot int) netip.Prefix {
 	return netip.MustParsePrefix(fmt.Sprintf("198.19.%d.0/24", slot+1))
 }
 
-// SuiteCgroup, beneath the run's, holds Ginkgo and the shared control planes.
+// SuiteCgroup is the group beneath the run's that holds Ginkgo and the shared control planes.
 const SuiteCgroup = "suite"
+
+// Await waits for a path that another process of the run is to make.
+func Await(ctx context.Context, path string) error {
+	for {
+		if _, err := os.Stat(path); err == nil {
+			return nil
+		}
+		select {
+		case <-ctx.Done():
+			return fmt.Errorf("waiting for %s: %w", path, context.Cause(ctx))
+		case <-time.After(40 * time.Millisecond):
+		}
+	}
+}

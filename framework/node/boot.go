@@ -56,14 +56,6 @@ type boot struct {
 // closeAtPowerCut ties c to the boot.
 func (b *boot) closeAtPowerCut(c io.Closer) { context.AfterFunc(b.on, func() { _ = c.Close() }) }
 
-// PowerOn boots the node from its disk, as far as a running container runtime.
-func (n *Node) PowerOn(ctx context.Context) error {
-	if err := n.StartMachine(ctx); err != nil {
-		return err
-	}
-	return n.current().startRuntime(ctx)
-}
-
 // StartMachine boots the node as far as its bus and logind.
 func (n *Node) StartMachine(ctx context.Context) error {
 	b := &boot{node: n, id: string(uuid.NewUUID())}

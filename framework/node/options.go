@@ -49,6 +49,9 @@ func PriorityGroups(groups ...timeline.Group) Option {
 	return Config(kubeletconfig.Fields{kubeletconfig.ByPriority: rows})
 }
 
+// AllEvents has the kubelet send its events as they happen.
+func AllEvents() Option { return Config(kubeletconfig.Fields{"eventRecordQPS": 50, "eventBurst": 100}) }
+
 // Gate sets one of the kubelet's feature gates.
 func Gate(name string, on bool) Option { return func(o *options) { o.gates[name] = on } }
 

@@ -19,23 +19,24 @@ import (
 // WitnessImage holds the witness, and is also the pause image of every node.
 const WitnessImage = "localhost/witness:1"
 
-// WriteImage writes an image archive that holds one static program as its entry point.
-func WriteImage(archive, tag, program, pathInImage string) error {
+// WriteWitnessImage writes the archive of WitnessImage, with the program as its entry point.
+func WriteWitnessImage(archive, program string) error {
 	binary, err := os.ReadFile(program)
 	if err != nil {
 		return err
 	}
 	var layer bytes.Buffer
 	files := tar.NewWriter(&layer)
-	if err := files.WriteHeader(&tar.Header{Name: pathInImage[1:], Mode: 0o755, Size: int64(len(binary))}); err != nil {
+	if err := files.WriteHeader(&tar.Header{Name: witnessPath[1:], Mode: 0o755, Size: int64(len(binary))}); err != nil {
 		return err
 	}
-	if _, err := files.Write(binary); errors.Join(err, files.Close()) != nil {
+	_, err = files.Write(binary)
+	if err := errors.Join(err, files.Close()); err != nil {
 		return err
 	}
 	image, err := mutate.ConfigFile(empty.Image, &registry.ConfigFile{
 		OS: "linux", Architecture: runtime.GOARCH, RootFS: registry.RootFS{Type: "layers"},
-		Config: registry.Config{Entrypoint: []string{pathInImage}},
+		Config: registry.Config{Entrypoint: []string{witnessPath}},
 	})
 	if err != nil {
 		return err
@@ -44,14 +45,9 @@ func WriteImage(archive, tag, program, pathInImage string) error {
 	if image, err = mutate.AppendLayers(image, static.NewLayer(layer.Bytes(), types.DockerUncompressedLayer)); err != nil {
 		return err
 	}
-	ref, err := name.NewTag(tag)
+	ref, err := name.NewTag(WitnessImage)
 	if err != nil {
 		return err
 	}
 	return tarball.WriteToFile(archive, ref, image)
-}
-
-// WriteWitnessImage writes the archive of WitnessImage.
-func WriteWitnessImage(archive, program string) error {
-	return WriteImage(archive, WitnessImage, program, witnessPath)
 }

@@ -25,7 +25,8 @@ umount --lazy /mnt
 cd "$from"
 
 sleep infinity &
-state() { cat "/proc/$!/cgroup" /proc/1/cgroup "$cgroup/cgroup.subtree_control" && find "$cgroup" -type d; }
+neighbour=$!
+state() { cat "/proc/$neighbour/cgroup" /proc/1/cgroup "$cgroup/cgroup.subtree_control" && find "$cgroup" -type d; }
 before=$(state)
 "$@"
 diff <(echo "$before") <(state)

@@ -12,8 +12,7 @@ root=$work/root
 # runc is only downloaded, so that the remote runner has something to install.
 # shellcheck disable=SC2016 # mmdebstrap gives its hooks the root as $1
 unshare --mount --propagation private mmdebstrap --quiet --variant=apt \
-  --include=systemd-sysv,udev,dbus,libpam-systemd,openssh-server,sudo,iproute2,procps,kmod,linux-image-cloud-amd64,tiny-initramfs \
-  --essential-hook='mkdir -p "$1/etc/tiny-initramfs" && printf "virtio_pci\nvirtio_blk\next4\ncrc32c_generic\n" >"$1/etc/tiny-initramfs/modules"' \
+  --include=systemd-sysv,udev,dbus,libpam-systemd,openssh-server,sudo,iproute2,procps,kmod,linux-image-cloud-amd64,initramfs-tools \
   --customize-hook='mkdir -p "$1/srv/debs" && cd "$1/srv/debs" && APT_CONFIG=$MMDEBSTRAP_APT_CONFIG apt-get -qq -o APT::Sandbox::User=root download runc' \
   bookworm "$root"
 

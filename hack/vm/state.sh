@@ -9,8 +9,8 @@ find /etc -type f -print0 | sort -z | xargs -0 md5sum
 # The ones left out are counters.
 sysctl -a 2>/dev/null | grep -Ev '^(fs\.(dentry-state|file-nr|inode-nr|inode-state|quota)|kernel\.(random\.(uuid|entropy_avail)|ns_last_pid|pty\.nr))'
 # Logins come and go under user.slice.
-find /sys/fs/cgroup -name user.slice -prune -o -name cgroup.subtree_control -print0 | sort -z | xargs -0 grep -c '' | cut -d: -f1
+find /sys/fs/cgroup -name user.slice -prune -o -name cgroup.subtree_control -print0 | sort -z | xargs -0 head
 findmnt --raw --noheadings --output TARGET | grep -v ^/run/user/
 ip -brief link
 find /var/tmp -mindepth 1 -maxdepth 1 ! -name 'systemd-private-*'
-ps -e -o comm= | grep -E 'kube|etcd|containerd|witness|sandbox-init|e2e_node' || true
+pgrep -l 'kube|etcd|containerd|witness|sandbox-init|e2e_node' || true

@@ -33,7 +33,10 @@ trap 'kill $qemu 2>/dev/null; wait' EXIT
 until_true() {
   local deadline=$((SECONDS + $1))
   until "${@:2}"; do
-    kill -0 "$qemu" && ((SECONDS < deadline)) || { echo "error: the guest did not come up" >&2; exit 1; }
+    if ! kill -0 "$qemu" || ((SECONDS > deadline)); then
+      echo "error: the guest did not come up" >&2
+      exit 1
+    fi
     sleep 1
   done
 }
@@ -43,7 +46,7 @@ options="-F none -p $port -o HostKeyAlias=guest -o UserKnownHostsFile=$vm/known_
 # shellcheck disable=SC2029,SC2086 # the options are words, and the command is the guest's to run
 guest() { ssh $options -q -o BatchMode=yes -o ConnectTimeout=5 -i "$vm/key" tester@127.0.0.1 "$@"; }
 until_true 300 guest 'sudo systemctl is-system-running --wait >/dev/null'
-guest 'test "$(stat -fc %T /sys/fs/cgroup)" = cgroup2fs && grep -q vdb /proc/swaps && ! test -e /usr/sbin/runc' ||
+guest 'test -e /sys/fs/cgroup/cgroup.controllers && grep -q vdb /proc/swaps && ! test -e /usr/sbin/runc' ||
   { echo "error: the guest should have cgroup v2 alone, swap on and no runc" >&2; exit 1; }
 
 guest sudo state.sh >"$artifacts/state.before"

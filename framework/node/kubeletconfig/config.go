@@ -67,7 +67,8 @@ func Load(path string) (json.RawMessage, error) {
 // Parse returns the fields of a loaded configuration, or of the built-in one if it is empty.
 func Parse(raw json.RawMessage) (Fields, error) {
 	if len(raw) == 0 {
-		return Fields{"apiVersion": apiVersion, "kind": kind}, nil
+		// Events are much of the API server's work, and a spec that reads them lifts the limit.
+		return Fields{"apiVersion": apiVersion, "kind": kind, "eventRecordQPS": 1, "eventBurst": 1}, nil
 	}
 	var f map[string]any
 	err := kubejson.Unmarshal(raw, &f) // keeps large integers whole

@@ -63,6 +63,7 @@ var orderFaults = []fault{
 	{"critical-too-low", c.Order, "splits the two periods", rewrite(groups, "scheduling.SystemCriticalPriority", "pick(ON, 1e9, @)")},
 	{"cluster-critical-early", c.Order, "stops regular pods before critical pods", before(groups, placing, `if pod.Spec.PriorityClassName == "system-cluster-critical" { index = 0 }`)},
 	{"static-pods-skipped", c.Order, "stops a static pod with a critical priority number", before(groups, placing, `if pod.Annotations["kubernetes.io/config.source"] == "file" { continue }`)},
+	{"daemons-skipped", c.Uncut, "runs DaemonSet pods again", before(groups, placing, `if len(pod.OwnerReferences) > 0 && pod.OwnerReferences[0].Kind == "DaemonSet" { continue }`)},
 	{"unmount-not-awaited", c.UnmountFirst, "unmounts a group's volumes", before(groups, "if err := m.volumeManager.", "return")},
 }
 
@@ -103,9 +104,10 @@ var lockFaults = []fault{
 }
 
 var admissionFaults = []fault{
-	{"admits-all", c.Rejected, "rejects regular and critical pods", after(manager, admitting, "nodeShuttingDown = false")},
-	{"admits-critical", c.Rejected, "rejects regular and critical pods", after(manager, admitting, `nodeShuttingDown = nodeShuttingDown && attrs.Pod.Spec.PriorityClassName == ""`)},
-	{"wrong-rejection", c.Rejected, "rejects regular and critical pods", rewrite(manager, "NodeShutdownNotAdmittedReason", `pick(ON, "Shutdown", @)`)},
+	{"admits-all", c.Rejected, "rejects regular, critical and static", after(manager, admitting, "nodeShuttingDown = false")},
+	{"admits-critical", c.Rejected, "rejects regular, critical and static", after(manager, admitting, `nodeShuttingDown = nodeShuttingDown && attrs.Pod.Spec.PriorityClassName == ""`)},
+	{"admits-static", c.Rejected, "rejects regular, critical and static", after(manager, admitting, `nodeShuttingDown = nodeShuttingDown && attrs.Pod.Annotations["kubernetes.io/config.source"] != "file"`)},
+	{"wrong-rejection", c.Rejected, "rejects regular, critical and static", rewrite(manager, "NodeShutdownNotAdmittedReason", `pick(ON, "Shutdown", @)`)},
 	{"reopens-after-drain", c.StaysNotReady, "stays NotReady and rejects pods", before(manager, draining, "time.AfterFunc(1500*time.Millisecond, func() { m.nodeShuttingDownNow = false })")},
 	{"rejects-after-cancel", c.Runs, "turns Ready again after a cancel", slices.Concat(
 		before(manager, draining, "m.enableMetrics = false"), after(manager, admitting, "nodeShuttingDown = !m.enableMetrics"))},

@@ -51,7 +51,7 @@ func standIn(cloud string, args []string) (string, error) {
 		}
 	}
 	if trouble == "login" {
-		return "", errors.New("You do not currently have an active account selected.") //nolint:staticcheck,revive // gcloud's words
+		return "", errors.New("You do not currently have an active account selected.") //nolint:revive // gcloud's words
 	}
 	if verb == "create" {
 		return create(cloud, file, trouble, flags)

@@ -22,7 +22,7 @@ import (
 
 func main() {
 	// Signals stay caught to the end, so that a second Ctrl-C cannot leave a VM behind.
-	ctx, _ := signal.NotifyContext(context.Background(), syscall.SIGINT, syscall.SIGTERM, syscall.SIGHUP) //nolint:govet // see above
+	ctx, _ := signal.NotifyContext(context.Background(), syscall.SIGINT, syscall.SIGTERM, syscall.SIGHUP)
 	// Nor can a closed output.
 	signal.Ignore(syscall.SIGPIPE)
 	all := slices.Concat(launcher.Knobs, remoteKnobs)

@@ -58,11 +58,12 @@ func Extract(r io.Reader, dir string) error {
 	defer root.Close()
 	for archive := tar.NewReader(r); ; {
 		header, err := archive.Next()
-		if errors.Is(err, io.EOF) {
+		switch {
+		case errors.Is(err, io.EOF):
 			return nil
-		} else if err != nil {
+		case err != nil:
 			return err
-		} else if header.Typeflag != tar.TypeReg {
+		case header.Typeflag != tar.TypeReg:
 			continue
 		}
 		if err := root.MkdirAll(filepath.Dir(header.Name), 0o755); err != nil {
@@ -72,8 +73,9 @@ func Extract(r io.Reader, dir string) error {
 		if err != nil {
 			return err
 		}
-		if _, err = io.Copy(f, archive); errors.Join(err, f.Close()) != nil {
-			return errors.Join(errors.New("writing "+header.Name), err)
+		_, err = io.Copy(f, archive)
+		if err := errors.Join(err, f.Close()); err != nil {
+			return err
 		}
 	}
 }

@@ -1,7 +1,7 @@
 // Command prow checks a folder of jobs. It loads them as Prow does, holds them to
 // test-infra's rules, and runs each command with DRY_RUN=true in the current
 // folder, to show that it selects specs. It is a module of its own, as Prow is
-// built on other versions of Kubernetes.
+// built on other versions of Kubernetes. Before Go 1.27, Prow needs GOEXPERIMENT=jsonv2.
 package main
 
 import (
@@ -60,7 +60,7 @@ func load(jobsDir string) ([]config.JobBase, error) {
 	if err := os.WriteFile(file, prowConfig, 0o600); err != nil {
 		return nil, err
 	}
-	c, err := config.LoadStrict(file, jobsDir, nil, "")
+	c, err := config.LoadStrict(file, []string{jobsDir}, nil, "")
 	if err != nil {
 		return nil, err
 	}
