@@ -14,6 +14,7 @@ export GOFLAGS := -buildvcs=false -trimpath -gcflags=all=-dwarf=false
 
 BIN := _output/bin
 TOOLS := _output/tools
+PACKAGE := _output/dist/node-shutdown-e2e.tar.gz
 MODULES := . framework/leader $(patsubst %/go.mod,%,$(wildcard hack/tools/*/go.mod))
 OWN_CODE := . framework/leader hack/tools/candidate hack/tools/prow
 # Folders are listed too, so that a deleted file counts as a change.
@@ -65,9 +66,9 @@ test-releases: build _output/hack.built
 test-vm: dist
 	@exec hack/vm/test.sh
 
-dist: _output/dist.built
-_output/dist.built: _output/kubernetes.built _output/runtime.built _output/candidate.built _output/suite.built _output/hack.built $(wildcard *.md docs/* docs/*/*)
-	@$(TOOLS)/dist && touch $@
+dist: $(PACKAGE)
+$(PACKAGE): _output/kubernetes.built _output/runtime.built _output/candidate.built _output/suite.built _output/hack.built $(wildcard *.md docs/* docs/*/*)
+	@$(TOOLS)/dist
 
 verify: _output/suite.built _output/hack.built $(TOOLS)/golangci-lint $(TOOLS)/prow
 	@hack/verify.sh "$(MODULES)" "$(OWN_CODE)"

@@ -69,7 +69,7 @@ var _ = Area("KnownIssue", GracefulShutdown, func(f *Framework) {
 
 	It("takes a draining pod out of service when its readiness probe fails", Long, KnownIssue(contract.DrainUnready, 105780, 116965), func(ctx SpecContext) {
 		n := f.Boot(ctx, roomy())
-		web := workload.ExitsAfter("web", Seconds(3)).ReadyUntilSIGTERM()
+		web := workload.ExitsAfter("web", Seconds(6)).ReadyUntilSIGTERM()
 		f.Run(ctx, n, web)
 
 		Expect(f.Signal(ctx, n).Drain(ctx)).To(Keep(contract.TurnUnreadyWhileDraining(web)))

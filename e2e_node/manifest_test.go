@@ -1,6 +1,8 @@
 package e2enode
 
 import (
+	"time"
+
 	. "github.com/onsi/ginkgo/v2"
 	. "github.com/onsi/gomega"
 
@@ -13,7 +15,7 @@ var _ = Area("Manifest", AllOf(GracefulShutdown, NeedsControllers), func(f *Fram
 	It("lets every container of MANIFEST exit before it is killed", func(ctx SpecContext) {
 		periods, on := f.UserPeriods()
 		if !on {
-			periods = node.GracePeriods(Seconds(30), Seconds(15)) // GKE's
+			periods = node.GracePeriods(30*time.Second, 15*time.Second) // GKE's, which no TIME_SCALE stretches
 		}
 		n := f.Boot(ctx, periods, node.UserImages(), node.AllEvents())
 		f.ApplyManifest(ctx)

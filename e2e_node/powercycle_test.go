@@ -37,7 +37,7 @@ var _ = Area("PowerCycle", GracefulShutdown, func(f *Framework) {
 		expectWholeDrain(ctx, func(n *node.Node) error { return n.GoDown(ctx, logind.PowerOff) })
 	})
 
-	It("loses power after logind's delay when the kubelet is frozen", Brief, func(ctx SpecContext) {
+	It("loses power after logind's delay when the kubelet is frozen", func(ctx SpecContext) {
 		n := f.Boot(ctx, node.GracePeriods(Seconds(3), Seconds(1)), node.LogindDelay(Seconds(1)))
 		f.Must(n.FreezeKubelet(), "freezing the kubelet")
 

@@ -25,7 +25,7 @@ var _ = Area("Status", GracefulShutdown, func(f *Framework) {
 		f.Signal(ctx, n).Within(ctx, Tolerance().Quiet, contract.TurnNotReady())
 	})
 
-	It("stays NotReady and rejects pods after the drain is over", func(ctx SpecContext) {
+	It("stays NotReady and rejects pods after the drain is over", Long, func(ctx SpecContext) {
 		n := f.Boot(ctx, roomy())
 		shutdown := f.Signal(ctx, n).Drain(ctx)
 		shutdown.Eventually(ctx, contract.TurnNotReady())

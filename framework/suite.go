@@ -53,7 +53,10 @@ func RunSuite(t *testing.T) {
 	gomega.SetDefaultEventuallyTimeout(tolerance.Patience)
 	gomega.SetDefaultEventuallyPollingInterval(tolerance.Prompt / 10)
 	gomega.SetDefaultConsistentlyPollingInterval(tolerance.Prompt / 10)
-	gomega.RegisterFailHandler(func(message string, skip ...int) { current.onGomegaFailure(message, skip...) })
+	gomega.RegisterFailHandler(func(message string, skip ...int) {
+		ginkgo.GinkgoHelper()
+		current.onGomegaFailure(message, skip...)
+	})
 
 	suite, reporter := ginkgo.GinkgoConfiguration()
 	suite.RandomizeAllSpecs = true

@@ -16,14 +16,17 @@ fi
 command -v apt-get >/dev/null || { echo "This machine has neither apt nor dnf."; exit 1; }
 
 # Debian starts a new service unless policy-rc.d forbids it.
-policy=/usr/sbin/policy-rc.d saved=/usr/sbin/policy-rc.d.before-node-shutdown-e2e
+policy=/usr/sbin/policy-rc.d saved=/usr/sbin/policy-rc.d.before-node-shutdown-e2e mark='# node-shutdown-e2e'
 restore() {
-  rm -f "$policy"
-  [[ ! -e $saved && ! -L $saved ]] || mv "$saved" "$policy"
+  ! grep -qsx "$mark" "$policy" || rm "$policy"
+  [[ ! -e $saved && ! -L $saved ]] || mv --no-clobber "$saved" "$policy"
 }
-[[ ! -e $policy || -e $saved ]] || mv "$policy" "$saved"
+exec 9</usr/sbin
+flock 9
+restore # in case an earlier install was killed
 trap restore EXIT
-printf '#!/bin/sh\nexit 101\n' >"$policy"
+[[ ! -e $policy && ! -L $policy ]] || mv "$policy" "$saved"
+printf '#!/bin/sh\n%s\nexit 101\n' "$mark" >"$policy"
 chmod +x "$policy"
 
 had_haproxy=$(command -v haproxy || true)

@@ -4,14 +4,18 @@
 set -euo pipefail
 kubernetes=$(realpath -m "${1:?name a checkout of Kubernetes}")
 shift
+for knob; do export "${knob?}"; done
+for knob in ARTIFACTS KUBELET CONTAINERD KUBELET_CONFIG_FILE MANIFEST IMAGE_ARCHIVE SSH_KEY; do
+  [[ -z ${!knob:-} ]] || export "$knob=$(realpath -ms "${!knob}")"
+done
 cd "$(dirname "$0")/.."
-[[ ${DRY_RUN:-} != true ]] || exec make test-e2e-node "$@"
+[[ ${DRY_RUN:-} != true ]] || exec make test-e2e-node
 
 target=build run=(_output/bin/launcher E2E_INSTALLER=hack/install-packages.sh "E2E_COMMAND=make test-e2e-node")
-[[ " $* " != *" REMOTE=true "* ]] || target=dist run=(_output/tools/remote)
+[[ ${REMOTE:-} != true ]] || target=dist run=(_output/tools/remote)
 make "$target" || exit 125
 if ! make -C "$kubernetes" WHAT="cmd/kubelet cmd/kube-apiserver cmd/kube-controller-manager cmd/kube-scheduler"; then
   [[ -z ${ARTIFACTS:-} ]] || hack/junit-error.sh "building Kubernetes failed: see the build log"
   exit 125
 fi
-exec "${run[@]}" "KUBE_BIN_DIR=$kubernetes/_output/bin" "$@"
+exec "${run[@]}" "KUBE_BIN_DIR=$kubernetes/_output/bin"

@@ -129,8 +129,12 @@ func (f Fate) String() string {
 func ExitInTime() Check {
 	return func(r Record) *Violation {
 		for _, f := range r.Fates() {
-			if f.End.Kind == timeline.Killed || f.Spare < 0 {
-				return broken(ExitsInTime, "container %s", f).at(f.End, "out of time")
+			missedBy := -f.Spare
+			if f.End.Kind == timeline.Killed {
+				missedBy = max((f.End.At-r.Began)/4, r.Tolerance.Prompt) // nobody knows how much more it needed
+			}
+			if missedBy > 0 {
+				return broken(ExitsInTime, "container %s", f).at(f.End, "out of time").unlessStalled(r, r.Began, f.End.At, missedBy)
 			}
 		}
 		if n := r.Events.On(r.Node).Running(); n > 0 {

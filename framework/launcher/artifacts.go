@@ -13,10 +13,18 @@ import (
 	"github.com/nodeshutdowne2e/node-shutdown-e2e/framework/report"
 )
 
-const planeLogsDir = "control-plane"
+const (
+	planeLogsDir = "control-plane"
+	// markFile says that the folders beside it are a run's. The artifacts may hold others' files too.
+	markFile = ".node-shutdown-e2e"
+)
 
-// ours are the entries of the artifacts that a run writes. The folder may hold others' files too.
-var ours = []string{report.SpecsDir, planeLogsDir, report.JUnitFile, report.MetadataFile, report.HTMLFile}
+var ourFolders = []string{report.SpecsDir, planeLogsDir}
+
+func exists(dir, name string) bool {
+	_, err := os.Lstat(filepath.Join(dir, name))
+	return err == nil
+}
 
 // MakeArtifacts creates the folder for a run's results, for the user. An empty
 // name picks a new one.
@@ -59,11 +67,16 @@ func mkdirForUser(dir string) error {
 
 // clearArtifacts removes an earlier run's results for the same specs, so that none is taken for this run's.
 func clearArtifacts(dir string, specs []catalog.Spec) error {
-	errs := []error{os.RemoveAll(filepath.Join(dir, planeLogsDir))}
+	for _, name := range ourFolders {
+		if exists(dir, name) && !exists(dir, markFile) {
+			return fmt.Errorf("ARTIFACTS has a %q that no run made: name another folder", name)
+		}
+	}
+	errs := []error{os.WriteFile(filepath.Join(dir, markFile), nil, 0o644), os.RemoveAll(filepath.Join(dir, planeLogsDir))}
 	for _, s := range specs {
 		errs = append(errs, os.RemoveAll(report.Dir(dir, s)))
 	}
-	for _, name := range []string{report.SpecsDir, planeLogsDir} {
+	for _, name := range ourFolders {
 		if err := mkdirForUser(filepath.Join(dir, name)); !errors.Is(err, fs.ErrExist) {
 			errs = append(errs, err)
 		}
@@ -79,6 +92,10 @@ func giveArtifacts(dir string) error {
 	}
 	defer root.Close()
 	uid, gid := user()
+	ours := []string{markFile, report.JUnitFile, report.MetadataFile, report.HTMLFile}
+	if exists(dir, markFile) {
+		ours = append(ours, ourFolders...)
+	}
 	var errs []error
 	for _, name := range ours {
 		err := fs.WalkDir(root.FS(), name, func(path string, _ fs.DirEntry, err error) error {

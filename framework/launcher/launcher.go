@@ -11,6 +11,7 @@ import (
 	"os/signal"
 	"path/filepath"
 	"slices"
+	"strings"
 	"syscall"
 	"time"
 
@@ -60,6 +61,11 @@ func launch(values Values, began time.Time) (int, error) {
 	defer stop()
 	if remote, err := values.Bool("REMOTE", false); remote || err != nil {
 		return 0, cmp.Or(err, errors.New("REMOTE=true needs a checkout: run `make test-e2e-node REMOTE=true` there"))
+	}
+	for _, name := range []string{"REMOTE_MODE", "HOSTS", "IMAGES"} {
+		if strings.Contains(os.Getenv("MAKEFLAGS"), " "+name+"=") {
+			return 0, fmt.Errorf("%s is for a run on other machines: add REMOTE=true", name)
+		}
 	}
 	self, err := os.Executable()
 	if err != nil {

@@ -1,6 +1,8 @@
 package launcher
 
 import (
+	"os"
+	"path/filepath"
 	"testing"
 
 	. "github.com/onsi/gomega"
@@ -38,4 +40,13 @@ func TestSkew(t *testing.T) {
 		NewWithT(t).Expect(checkSkew(kubelet, "v1.37.2", "2.4.2") == nil).To(Equal(fits), kubelet)
 	}
 	NewWithT(t).Expect(checkSkew("v1.22.4", "v1.22.4", "2.4.2")).To(MatchError(ContainSubstring("set CONTAINERD")))
+}
+
+func TestAnothersFolderIsNotCleared(t *testing.T) {
+	g, dir := NewWithT(t), t.TempDir()
+	theirs := filepath.Join(dir, planeLogsDir, "notes")
+	g.Expect(os.MkdirAll(theirs, 0o755)).To(Succeed())
+
+	g.Expect(clearArtifacts(dir, nil)).To(MatchError(ContainSubstring("no run made")))
+	g.Expect(theirs).To(BeADirectory())
 }

@@ -78,7 +78,8 @@ func (found programs) fromDistribution(ctx context.Context, installer string, wa
 		}
 	}
 	if len(missing) > 0 && installer != "" {
-		install := exec.CommandContext(ctx, installer, missing...)
+		// Killing a package manager would leave the machine half changed.
+		install := exec.CommandContext(context.WithoutCancel(ctx), installer, missing...)
 		install.Stdin, install.Stdout, install.Stderr = os.Stdin, os.Stdout, os.Stdout
 		if install.Run() == nil {
 			return found.fromDistribution(ctx, "", wanted...)

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"strings"
 	"time"
 
 	v1 "k8s.io/api/core/v1"
@@ -21,6 +22,8 @@ const (
 	firstRetry, lastRetry = 10 * time.Millisecond, 2 * time.Second
 	// roundLimit bounds one look at the lock, in case a connection hangs silently.
 	roundLimit = time.Minute
+	// denialLimit is how long a permission may be missing: an API server that has just started denies everything.
+	denialLimit = 5 * time.Second
 )
 
 // Become returns nil once this pod holds the lock, which it then does for
@@ -48,7 +51,7 @@ func Become(ctx context.Context, lockName string, opts ...Option) error {
 		case errors.As(err, &final):
 			return fmt.Errorf("leader: %w", final.error)
 		case err == nil:
-			pause = firstRetry
+			pause, c.deniedAt = firstRetry, time.Time{}
 			continue
 		}
 		klog.FromContext(ctx).V(1).Info("Will look at the lock again", "lock", lockName, "err", err)
@@ -74,6 +77,8 @@ type candidate struct {
 	// ended is the holder last seen terminal, first at endedAt.
 	ended   types.UID
 	endedAt time.Time
+	// deniedAt is when authorization began to refuse.
+	deniedAt time.Time
 	// waitingFor is the holder that was last logged.
 	waitingFor types.UID
 }
@@ -225,11 +230,18 @@ func (c *candidate) awaitChange(ctx context.Context, lock *v1.ConfigMap, holder 
 	}
 }
 
-// explain makes a refusal final, and names the permission that it points to.
+// explain makes a lasting refusal final, and names the permission that it points to.
 func (c *candidate) explain(err error, verb, resource string) error {
 	switch {
-	case apierrors.IsForbidden(err):
-		return finalError{fmt.Errorf("the pod needs permission to %s %s in namespace %s: %w", verb, resource, c.namespace, err)}
+	// Admission forbids too, as when a quota is full, but only authorization says "cannot VERB".
+	case apierrors.IsForbidden(err) && strings.Contains(err.Error(), "cannot "+verb):
+		err = fmt.Errorf("the pod needs permission to %s %s in namespace %s: %w", verb, resource, c.namespace, err)
+		if c.deniedAt.IsZero() {
+			c.deniedAt = time.Now()
+		}
+		if time.Since(c.deniedAt) >= denialLimit {
+			return finalError{err}
+		}
 	case apierrors.IsInvalid(err):
 		return finalError{err}
 	}

@@ -98,17 +98,31 @@ func TestWhoseLockIsTaken(t *testing.T) {
 func TestMissingPermissionIsNamed(t *testing.T) {
 	for _, permission := range []string{"get pods", "watch pods", "get configmaps", "watch configmaps", "create configmaps", "delete configmaps"} {
 		verb, resource, _ := strings.Cut(permission, " ")
-		forbidden := apierrors.NewForbidden(v1.Resource(resource), "", errors.New("no"))
+		forbidden := apierrors.NewForbidden(v1.Resource(resource), "", errors.New("the user cannot "+verb))
 		client := cluster()
 		client.PrependReactor(verb, resource, func(clienttesting.Action) (bool, runtime.Object, error) { return true, nil, forbidden })
 		if verb == "watch" {
 			client = cluster(storedLock("holder", "uid"), pod("holder", "uid", v1.PodRunning, running))
 			client.PrependWatchReactor(resource, clienttesting.DefaultWatchReactor(nil, forbidden))
 		}
-		err := Become(t.Context(), "lock", WithClient(client.CoreV1()), WithPod("ns", "me"))
-		if !apierrors.IsForbidden(err) || !strings.Contains(err.Error(), "permission to "+permission) {
-			t.Errorf("without %s: %v", permission, err)
-		}
+		t.Run(permission, func(t *testing.T) {
+			t.Parallel() // each waits out denialLimit
+			err := Become(t.Context(), "lock", WithClient(client.CoreV1()), WithPod("ns", "me"))
+			if !apierrors.IsForbidden(err) || !strings.Contains(err.Error(), "permission to "+permission) {
+				t.Error(err)
+			}
+		})
+	}
+}
+
+func TestABriefDenialIsRiddenOut(t *testing.T) {
+	client, denials := cluster(), 3
+	client.PrependReactor("get", "pods", func(clienttesting.Action) (bool, runtime.Object, error) {
+		denials--
+		return denials >= 0, nil, apierrors.NewForbidden(v1.Resource("pods"), "", errors.New("the user cannot get"))
+	})
+	if err := become(t, client); err != nil {
+		t.Error(err)
 	}
 }
 

@@ -57,6 +57,9 @@ func draw(r Result) *picture {
 	}
 	span := max(events[len(events)-1].At-first.At, time.Second)
 	p := &picture{Width: pictureWidth, Left: plotLeft, Font: 12, pitch: 24, from: first.At - span/16, to: first.At + span + span/16}
+	if r.Mark != nil {
+		p.from = min(p.from, r.Mark.Event.At-span/16)
+	}
 	if len(events.Pods()) > 24 {
 		p.Font, p.pitch = 9, 11
 	}
@@ -80,7 +83,7 @@ func draw(r Result) *picture {
 		}
 		p.Lines = append(p.Lines, line)
 	}
-	step := tickStep(span)
+	step := tickStep(p.to - p.from)
 	for t := time.Duration(0); first.At+t <= p.to; t += step {
 		p.Ticks = append(p.Ticks, point{X: p.x(first.At + t), Y: p.Bottom + 14, Label: fmt.Sprintf("%gs", t.Seconds())})
 	}

@@ -60,6 +60,9 @@ func (s PodStatus) String() string {
 	if s.Disruption != "" {
 		text += ", DisruptionTarget"
 	}
+	if s.Terminal() && s.Sandbox == "False" {
+		text += ", sandbox gone"
+	}
 	return text
 }
 

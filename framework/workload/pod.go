@@ -197,9 +197,13 @@ func (p Pod) LiveUntilSIGTERM() Pod {
 	})
 }
 
-// ReadyUntilSIGTERM adds a readiness probe that fails from SIGTERM on.
+// ReadyUntilSIGTERM adds a readiness probe that fails from SIGTERM on, and says so within four seconds.
 func (p Pod) ReadyUntilSIGTERM() Pod {
-	return p.probed(func(c *v1.Container, probe *v1.Probe) { c.ReadinessProbe = probe })
+	return p.probed(func(c *v1.Container, probe *v1.Probe) {
+		// Some kubelets go on probing for up to two seconds, which a quicker verdict would race.
+		probe.FailureThreshold = 4
+		c.ReadinessProbe = probe
+	})
 }
 
 func (p Pod) probed(set func(*v1.Container, *v1.Probe)) Pod {

@@ -14,6 +14,7 @@ missing=()
 for need in qemu-system-x86_64:qemu-system-x86 mmdebstrap:mmdebstrap mke2fs:e2fsprogs ssh:openssh-client ss:iproute2 systemctl:systemd; do
   command -v "${need%:*}" >/dev/null || missing+=("${need#*:}")
 done
+[[ -e /usr/share/keyrings/debian-archive-keyring.gpg ]] || missing+=(debian-archive-keyring)
 ((${#missing[@]} == 0)) || hack/install-packages.sh "${missing[@]}"
 if [[ ! -f $vm/disk || -n $(find hack/vm -type f ! -name test.sh -newer "$vm/disk") ]]; then
   echo "Building the guest's disk"

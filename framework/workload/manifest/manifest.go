@@ -43,12 +43,18 @@ func Load(path string, images Images) ([]json.RawMessage, error) {
 	})
 	var objects []json.RawMessage
 	var pods int
+	present := map[string]bool{}
 	for _, d := range docs {
+		present[d.Kind+"/"+metadata(d).Name] = true
+	}
+	for _, d := range docs {
+		// `kubectl get all` also lists what the controllers will make again.
+		if owner := metav1.GetControllerOf(metadata(d)); owner != nil && present[owner.Kind+"/"+owner.Name] {
+			continue
+		}
 		object, n, err := fit(d, images)
 		if err != nil {
-			var head metav1.PartialObjectMetadata
-			_ = json.Unmarshal(d.JSON, &head) // only for its name
-			return nil, fmt.Errorf("%s: %s %q: %w", path, d.Kind, head.Name, err)
+			return nil, fmt.Errorf("%s: %s %q: %w", path, d.Kind, metadata(d).Name, err)
 		}
 		objects, pods = append(objects, object), pods+n
 	}
@@ -56,6 +62,12 @@ func Load(path string, images Images) ([]json.RawMessage, error) {
 		return nil, fmt.Errorf("%s asks for %d pods, and a run takes from 1 to %d", path, pods, MaxPods)
 	}
 	return objects, nil
+}
+
+func metadata(d documents.Document) *metav1.PartialObjectMetadata {
+	var head metav1.PartialObjectMetadata
+	_ = json.Unmarshal(d.JSON, &head) // fit reports what is wrong with it
+	return &head
 }
 
 // Pods is how many pods the loaded objects ask for.
@@ -90,6 +102,10 @@ func fit(d documents.Document, images Images) (json.RawMessage, int, error) {
 	}
 	if service, ok := object.(*v1.Service); ok && service.Spec.ClusterIP != v1.ClusterIPNone {
 		service.Spec.ClusterIP, service.Spec.ClusterIPs = "", nil
+	}
+	if job, ok := object.(*batchv1.Job); ok && !*cmp.Or(job.Spec.ManualSelector, new(false)) {
+		job.Spec.Selector = nil
+		maps.DeleteFunc(job.Spec.Template.Labels, func(name, _ string) bool { return strings.HasSuffix(name, "controller-uid") })
 	}
 	spec, pods := podSpecOf(object)
 	if spec != nil {

@@ -74,3 +74,16 @@ func TestLikelyCause(t *testing.T) {
 		NewWithT(t).Expect(stop.LikelyCause()).To(ContainSubstring(says))
 	}
 }
+
+func TestASavedListLeavesOutWhatControllersMake(t *testing.T) {
+	NewWithT(t).Expect(load(t, `kind: List
+items:
+  - {apiVersion: v1, kind: Pod, metadata: {name: p, ownerReferences: [{kind: Job, name: j, controller: true}]}}
+  - apiVersion: batch/v1
+    kind: Job
+    metadata: {name: j, uid: old}
+    spec:
+      selector: {matchLabels: {controller-uid: old}}
+      template: {metadata: {labels: {controller-uid: old}}, spec: {containers: [{name: c, image: app}]}}
+`)).To(HaveExactElements(And(ContainSubstring(`"Job"`), Not(ContainSubstring("old")))))
+}

@@ -120,6 +120,9 @@ func parseGCE(v launcher.Values, options []string, lifetime time.Duration) (*gce
 	if v["HOSTS"] != "" {
 		return nil, errors.New("HOSTS names existing machines, and REMOTE_MODE=gce creates its own: set REMOTE_MODE=ssh")
 	}
+	if v["RUN_UNTIL_FAILURE"] == "true" {
+		return nil, errors.New("RUN_UNTIL_FAILURE could outlast a VM's lifetime, and lose the results: use it with REMOTE_MODE=ssh")
+	}
 	g := &gce{
 		images: list(cmp.Or(v["IMAGES"], "family/debian-12")), prefix: cmp.Or(v["INSTANCE_PREFIX"], "test"), zone: v["ZONE"],
 		user: cmp.Or(v["SSH_USER"], "e2e"), key: v["SSH_KEY"], sshOptions: options, pollEvery: 2 * time.Second, bootLimit: 5 * time.Minute,

@@ -176,6 +176,14 @@ func (v *vm) close(ctx context.Context, log io.Writer) error {
 	if !v.requested {
 		return nil
 	}
+	err := insist(v.pollEvery, func() error { return v.remove(ctx, log) })
+	if err != nil {
+		err = fmt.Errorf("if VM %s exists, it stays until its lifetime ends, as it could not be deleted: %w", v.instance, err)
+	}
+	return err
+}
+
+func (v *vm) remove(ctx context.Context, log io.Writer) error {
 	var found struct{ Labels map[string]string }
 	err := v.call(ctx, &found, "describe")
 	switch {
@@ -187,9 +195,6 @@ func (v *vm) close(ctx context.Context, log io.Writer) error {
 	case err == nil:
 		_, _ = fmt.Fprintln(log, "Deleting the VM")
 		err = v.call(ctx, nil, "delete")
-	}
-	if err != nil {
-		err = fmt.Errorf("if VM %s exists, it stays until its lifetime ends, as it could not be deleted: %w", v.instance, err)
 	}
 	return err
 }

@@ -67,6 +67,9 @@ type machine interface {
 
 // run returns the worst exit status of the machines.
 func (c config) run(ctx context.Context, tarball string, out io.Writer) (int, error) {
+	if _, err := os.Stat(tarball); err != nil {
+		return 0, fmt.Errorf("%w: run `make dist`", err)
+	}
 	scratch, err := os.MkdirTemp("", "node-shutdown-e2e-")
 	if err != nil {
 		return 0, err

@@ -53,3 +53,13 @@ func output(cmd *exec.Cmd) (string, error) {
 	}
 	return strings.TrimSpace(stdout.String()), nil
 }
+
+// insist gives a step that must not be lost to a passing network error three tries.
+func insist(pause time.Duration, step func() error) error {
+	err := step()
+	for tries := 1; err != nil && tries < 3; tries++ {
+		time.Sleep(pause)
+		err = step()
+	}
+	return err
+}

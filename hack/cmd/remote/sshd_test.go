@@ -60,7 +60,7 @@ func serveSession(ctx context.Context, conn net.Conn, config *ssh.ServerConfig) 
 			if _ = request.Reply(isExec, nil); !isExec {
 				continue
 			}
-			cmd := exec.CommandContext(ctx, "sh", "-c", payload.Command)
+			cmd := exec.CommandContext(ctx, "sh", "-c", "echo Welcome; "+payload.Command)
 			cmd.Stdout, cmd.Stderr = channel, channel.Stderr()
 			stdin, _ := cmd.StdinPipe()
 			go func() {

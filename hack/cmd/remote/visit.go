@@ -1,6 +1,7 @@
 package main
 
 import (
+	"bufio"
 	"context"
 	"errors"
 	"fmt"
@@ -60,7 +61,7 @@ func (v visit) run(ctx context.Context, tarball, artifacts string) (status int, 
 	// Relative, so that the paths in the output also hold beneath the local artifacts.
 	knobs["ARTIFACTS"], knobs["E2E_AGAIN"] = "./"+filepath.Base(artifacts), v.again
 	status, err = v.runSuite(ctx, dir, knobs)
-	if fetchErr := v.fetch(after, path.Join(dir, knobs["ARTIFACTS"]), artifacts); fetchErr != nil {
+	if fetchErr := insist(time.Second, func() error { return v.fetch(after, path.Join(dir, knobs["ARTIFACTS"]), artifacts) }); fetchErr != nil {
 		v.cleanUp = false // the results are there and nowhere else
 		err = errors.Join(err, fmt.Errorf("bringing the results back: %w", fetchErr))
 	}
@@ -80,7 +81,7 @@ mktemp -d "${TMPDIR:-/var/tmp}/node-shutdown-e2e.XXXXXX"`, ours))
 
 func (v visit) leave(ctx context.Context, dir string) error {
 	if !v.cleanUp {
-		v.say("Left in %s", dir)
+		v.say("Left in %s, for as long as the machine lasts", dir)
 		return nil
 	}
 	ctx, cancel := context.WithTimeout(ctx, fetchLimit)
@@ -162,15 +163,19 @@ func (v visit) fetch(ctx context.Context, from, to string) error {
 	}
 	r, w := io.Pipe()
 	defer r.Close()
-	pack := v.conn.command(ctx, `tar -cf - -C "$1" .`, from)
+	pack := v.conn.command(ctx, `printf '\000' && tar -cf - -C "$1" .`, from)
 	pack.Stdout = w
 	go func() {
 		_, err := output(pack)
 		w.CloseWithError(err)
 	}()
-	if err := archive.Extract(r, to); err != nil {
+	stream := bufio.NewReader(r)
+	if _, err := stream.ReadString(0); err != nil { // past whatever a login script prints
 		return err
 	}
-	_, err := io.Copy(io.Discard, r) // brings tar's own error, if it has one
+	if err := archive.Extract(stream, to); err != nil {
+		return err
+	}
+	_, err := io.Copy(io.Discard, stream) // brings tar's own error, if it has one
 	return err
 }
