@@ -39,7 +39,7 @@ var _ = Area("PowerCycle", GracefulShutdown, func(f *Framework) {
 
 	It("loses power after logind's delay when the kubelet is frozen", func(ctx SpecContext) {
 		n := f.Boot(ctx, node.GracePeriods(Seconds(3), Seconds(1)), node.LogindDelay(Seconds(1)))
-		f.Must(n.FreezeKubelet(), "freezing the kubelet")
+		f.Must(n.FreezeKubelet(ctx), "freezing the kubelet")
 
 		Expect(f.PowerOff(ctx, n)).To(Keep(contract.LosePowerAfter(Seconds(3))))
 	})

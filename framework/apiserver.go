@@ -17,6 +17,7 @@ import (
 	"github.com/nodeshutdowne2e/node-shutdown-e2e/framework/controlplane"
 	"github.com/nodeshutdowne2e/node-shutdown-e2e/framework/layout"
 	"github.com/nodeshutdowne2e/node-shutdown-e2e/framework/node"
+	"github.com/nodeshutdowne2e/node-shutdown-e2e/framework/sandbox"
 	"github.com/nodeshutdowne2e/node-shutdown-e2e/framework/timeline"
 	"github.com/nodeshutdowne2e/node-shutdown-e2e/framework/workload"
 )
@@ -89,6 +90,8 @@ func (f *Framework) RunStaticAPIServer(ctx context.Context, n *node.Node, flags 
 	at := n.Endpoint(6443)
 	pod := workload.IgnoresSIGTERM(apiServerName).CriticalByNumber().Mount(layout.PKI).
 		Running(f.run.plane.APIServerArgv(settings, at, flags...))
+	// In the background of a busy machine it would take minutes to start.
+	f.Must(n.SetWeight(sandbox.Timed), "starting the static API server")
 	f.RunStatic(ctx, n, pod)
 	f.Must(wait.PollUntilContextTimeout(ctx, tolerance.Prompt/10, tolerance.SetUp, true, func(ctx context.Context) (bool, error) {
 		return at.Ready(ctx) == nil, nil

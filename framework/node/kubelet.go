@@ -141,9 +141,23 @@ func (n *Node) RestartKubelet() error {
 }
 
 // FreezeKubelet stops the kubelet where it is. It keeps its lock.
-func (n *Node) FreezeKubelet() error {
-	n.record(timeline.Note, "kubelet frozen")
-	return n.current().kubelet.Signal(syscall.SIGSTOP)
+func (n *Node) FreezeKubelet(ctx context.Context) error {
+	defer n.record(timeline.Note, "kubelet frozen")
+	k := n.current().kubelet
+	if err := k.Signal(syscall.SIGSTOP); err != nil {
+		return err
+	}
+	// Its threads run on until one of them has had the CPU to take the signal.
+	return k.Await(ctx, pollEvery, func(context.Context) error {
+		threads, _ := filepath.Glob(n.Path(fmt.Sprintf("/proc/%d/task/*/status", k.PID)))
+		if len(threads) == 0 || slices.ContainsFunc(threads, func(file string) bool {
+			status, _ := os.ReadFile(file)
+			return !strings.Contains(string(status), "State:\tT")
+		}) {
+			return errors.New("it has not stopped")
+		}
+		return nil
+	})
 }
 
 // KubeletDeath describes the end of a kubelet that has exited, or is nil.
