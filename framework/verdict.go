@@ -43,7 +43,7 @@ func (f *Framework) Promise(check contract.ID) gomega.Gomega {
 		now := f.run.recorder.Now()
 		// A probe that waited mostly on a stalled machine proves nothing.
 		starved := f.run.recorder.Timeline().Events.Stalled(began, now) > max(now-began, tolerance.Prompt)/2
-		f.broke(&contract.Violation{Check: check, Message: strings.TrimSpace(timedOut.ReplaceAllString(message, "")), Starved: starved}, skip...)
+		f.broke(&contract.Violation{Check: check, Message: strings.TrimSpace(timedOut.ReplaceAllString(message, "")), Starved: starved}, past(3, skip))
 	})
 	g.SetDefaultEventuallyTimeout(tolerance.Patience)
 	g.SetDefaultEventuallyPollingInterval(tolerance.Prompt / 10)
@@ -57,8 +57,11 @@ var timedOut = regexp.MustCompile(`^(Timed out|Failed) after \S+\n`)
 
 func (f *Framework) onGomegaFailure(message string, skip ...int) {
 	ginkgo.GinkgoHelper()
-	f.broke(cmp.Or(f.run.violation, &contract.Violation{Message: message}), skip...)
+	f.broke(cmp.Or(f.run.violation, &contract.Violation{Message: message}), past(4, skip))
 }
+
+// past adds our own stack frames to those that Gomega asks to skip, so that Ginkgo names the spec's line.
+func past(ours int, gomegas []int) int { return ours + append(gomegas, 0)[0] }
 
 // broke gives the verdict on a violation.
 func (f *Framework) broke(v *contract.Violation, skip ...int) {
