@@ -112,7 +112,8 @@ var _ = Area("Timing", GracefulShutdown, func(f *Framework) {
 		f.Signal(ctx, n).Eventually(ctx, contract.HandOverAfterWindow(Seconds(2), dns), contract.ReleaseLockPromptly(dns))
 	})
 
-	It("unmounts a group's volumes before it stops the next group", Long, FixedIn(32, contract.UnmountFirst, 115148), func(ctx SpecContext) {
+	// Before 1.23 the next group waits out the whole window, whatever the volumes do.
+	It("unmounts a group's volumes before it stops the next group", Long, Since(23), FixedIn(32, contract.UnmountFirst, 115148), func(ctx SpecContext) {
 		n := f.Boot(ctx, node.GracePeriods(Seconds(12), Seconds(4)))
 		f.StartCSIDriver(ctx, n)
 		db, driver := workload.ExitsAfter("db", 0).CSIVolume(Seconds(1.5)), workload.ExitsAfter("driver", 0).Critical()

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"strings"
+	"time"
 
 	"github.com/onsi/ginkgo/v2"
 	v1 "k8s.io/api/core/v1"
@@ -106,16 +107,24 @@ func (f *Framework) AwaitEvent(ctx context.Context, pods contract.Pods, kind tim
 
 func (f *Framework) awaitPods(ctx context.Context, pods contract.Pods, what string, reached func(timeline.PodStatus, timeline.Events) bool) {
 	ginkgo.GinkgoHelper()
+	deletion := what == string(timeline.Deleted)
+	ending := deletion || timeline.PodStatus{Phase: what}.Terminal()
 	for _, pod := range pods.Names() {
 		var status timeline.PodStatus
 		var done bool
-		(&Episode{f: f}).waitFor(ctx, tolerance.SetUp, func(r contract.Record) bool {
+		began := f.run.recorder.Now()
+		(&Episode{f: f}).waitUntil(ctx, func(r contract.Record) bool {
 			if last, ok := r.Events.Of(pod).Last(timeline.Status); ok {
 				status = *last.Status
 			}
 			done = reached(status, r.Events.Of(pod))
-			// Nothing but its deletion is still to come for a Failed pod.
-			return done || status.Phase == string(v1.PodFailed) && what != string(timeline.Deleted)
+			return done || status.Phase == string(v1.PodFailed) && !deletion
+		}, func(r contract.Record) time.Duration {
+			// Once a pod has ended, only a broken kubelet takes long to say so.
+			if end, ok := r.Events.Of(pod).Last(timeline.Exited, timeline.Killed); ok && ending {
+				return max(began, end.At) + 2*tolerance.Patience
+			}
+			return began + tolerance.SetUp
 		})
 		if !done {
 			f.Must(fmt.Errorf("it is %s. %s", status, status.Message), fmt.Sprintf("waiting for pod %q: %s", pod, what))

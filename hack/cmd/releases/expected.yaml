@@ -13,7 +13,7 @@
   skipped: 2
 
 - version: 1.21.2
-  skipped: 21
+  skipped: 22
   absent:
     # Before 1.23 every static pod counts as critical.
     - stops a static pod last that names a critical class but no number
@@ -21,7 +21,7 @@
     - takes a draining pod out of service when its readiness probe fails
 
 - version: 1.22.4
-  skipped: 20
+  skipped: 21
   bugs:
     - what: A pod that shutdown has ended stays Running, with reason Terminated (kubernetes#104540)
       fails:
