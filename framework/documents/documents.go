@@ -2,7 +2,6 @@
 package documents
 
 import (
-	"bytes"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -39,7 +38,8 @@ func Read(path string) ([]Document, error) {
 		return nil, fmt.Errorf("%s is larger than %d MiB", path, MaxSize>>20)
 	}
 	var all []Document
-	decoder := yaml.NewYAMLOrJSONDecoder(bytes.NewReader(text), 4096)
+	// YAML ends a line at CR too, but the decoder looks for "---" only after LF.
+	decoder := yaml.NewYAMLOrJSONDecoder(strings.NewReader(strings.NewReplacer("\r\n", "\n", "\r", "\n").Replace(string(text))), 4096)
 	for n := 1; ; n++ {
 		var raw json.RawMessage
 		err := decoder.Decode(&raw)
