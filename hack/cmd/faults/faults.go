@@ -48,6 +48,17 @@ func after(file, anchor, code string) []edit {
 // rewrite replaces the anchor, as edit describes.
 func rewrite(file, anchor, replacement string) []edit { return []edit{{file, anchor, replacement}} }
 
+// Edits that several specs must each catch.
+var (
+	releaseAtSignal = before(manager, draining, "m.dbusCon.ReleaseInhibitLock(m.inhibitLock); m.inhibitLock = 1 << 20")
+	awaitNoGroup    = before(groups, waiting, "defer wg.Wait(); continue")
+	doubleDelay     = before(bus, "inhibitOverride := ", "inhibitDelayMax *= 2")
+)
+
+func skipPodsOf(kind string) []edit {
+	return before(groups, placing, `if len(pod.OwnerReferences) > 0 && pod.OwnerReferences[0].Kind == "`+kind+`" { continue }`)
+}
+
 func allFaults() []fault {
 	return slices.Concat(orderFaults, timingFaults, lockFaults, admissionFaults, statusFaults, outsideFaults, apiServerFaults)
 }
@@ -55,7 +66,7 @@ func allFaults() []fault {
 var orderFaults = []fault{
 	{"critical-first", c.Order, "stops regular pods before critical pods",
 		before(groups, grouped, "sort.Slice(groups, func(i, j int) bool { return groups[i].Priority > groups[j].Priority })")},
-	{"all-at-once", c.Order, "stops five priority groups", before(groups, waiting, "defer wg.Wait(); continue")},
+	{"all-at-once", c.Order, "stops five priority groups", awaitNoGroup},
 	{"groups-unsorted", c.Order, "sorts the groups", rewrite(groups, "sort.Slice(shutdownGracePeriodByPodPriority,", "pick(ON, func(any, func(int, int) bool) {}, sort.Slice)(shutdownGracePeriodByPodPriority,")},
 	{"priority-rounds-up", c.Order, "puts each priority in the highest group", rewrite(groups, "index > 0 &&", "!ON && @")},
 	{"threshold-excluded", c.Order, "puts each priority in the highest group", before(groups, placing, "if index > 0 && groups[index].Priority == priority { index-- }")},
@@ -63,7 +74,14 @@ var orderFaults = []fault{
 	{"critical-too-low", c.Order, "splits the two periods", rewrite(groups, "scheduling.SystemCriticalPriority", "pick(ON, 1e9, @)")},
 	{"cluster-critical-early", c.Order, "stops regular pods before critical pods", before(groups, placing, `if pod.Spec.PriorityClassName == "system-cluster-critical" { index = 0 }`)},
 	{"static-pods-skipped", c.Order, "stops a static pod with a critical priority number", before(groups, placing, `if pod.Annotations["kubernetes.io/config.source"] == "file" { continue }`)},
-	{"daemons-skipped", c.Uncut, "runs DaemonSet pods again", before(groups, placing, `if len(pod.OwnerReferences) > 0 && pod.OwnerReferences[0].Kind == "DaemonSet" { continue }`)},
+	{"daemons-skipped", c.Uncut, "runs DaemonSet pods again", skipPodsOf("DaemonSet")},
+	{"stateful-skipped", c.Uncut, "runs StatefulSet pods again", skipPodsOf("StatefulSet")},
+	{"api-server-stops-early", c.Order, "serves as a static pod", awaitNoGroup},
+	{"inherited-skipped", c.Uncut, "drains the pods that an earlier kubelet", before(manager, "stop, err := m.start(ctx)", `all, began := m.getPods, time.Now()
+		m.getPods = func() (own []*v1.Pod) {
+			for _, pod := range all() { if pod.CreationTimestamp.After(began) { own = append(own, pod) } }
+			return own
+		}`)},
 	{"unmount-not-awaited", c.UnmountFirst, "unmounts a group's volumes", before(groups, "if err := m.volumeManager.", "return")},
 }
 
@@ -87,7 +105,12 @@ var lockFaults = []fault{
 	{"never-locks", c.Armed, "stops regular pods before critical pods", before(manager, locking, "m.inhibitLock = 1 << 20; return nil")},
 	{"blocks-shutdown", c.LockShape, "holds one delay lock", after(bus, `mode := "delay"`, `mode = "block"`)},
 	{"locks-sleep", c.LockShape, "holds one delay lock", after(bus, `what := "shutdown"`, `what = "sleep"`)},
-	{"releases-at-signal", c.Uncut, "never cuts off a pod", before(manager, draining, "m.dbusCon.ReleaseInhibitLock(m.inhibitLock); m.inhibitLock = 1 << 20")},
+	{"releases-at-signal", c.Uncut, "never cuts off a pod", releaseAtSignal},
+	{"poweroff-unguarded", c.Uncut, "drains on systemctl poweroff", releaseAtSignal},
+	{"reboot-unguarded", c.Uncut, "drains on systemctl reboot", releaseAtSignal},
+	{"schedule-unguarded", c.Uncut, "drains on a scheduled shutdown", releaseAtSignal},
+	{"zero-window-waits", c.LockReleased, "does not wait for critical pods", before(groups, waiting, "if group.ShutdownGracePeriodSeconds == 0 { time.Sleep(time.Minute) }")},
+	{"delay-is-not-the-period", c.LogindDelay, "raises logind's delay to the whole", doubleDelay},
 	{"last-group-unguarded", c.LockHeld, "holds one delay lock", before(groups, waiting, "if group.Priority > 0 { continue }")},
 	{"never-releases", c.LockReleased, "releases the lock at once", before(manager, draining, "m.inhibitLock = 1 << 20")},
 	{"no-lock-after-cancel", c.Relock, "swaps its lock for one new one", before(manager, "_ = m.acquireInhibitLock()", "continue")},
@@ -97,7 +120,7 @@ var lockFaults = []fault{
 	{"locks-when-off", c.NoLock, "takes no lock and stops no pod", after(groups, "shutdownGracePeriodRequested == 0 {", "return migrateConfig(4*time.Second, 0)")},
 	{"delay-is-last-window", c.LogindDelay, "raises logind's delay to the sum", before(groups, "sum += period", "sum = 0")},
 	{"delay-lowered", c.LogindDelay, "leaves a larger delay", rewrite(manager, "periodRequested > currentInhibitDelay", "@ || ON")},
-	{"delay-doubled", c.DelayLimit, "loses power after logind's delay", before(bus, "inhibitOverride := ", "inhibitDelayMax *= 2")},
+	{"delay-doubled", c.DelayLimit, "loses power after logind's delay", doubleDelay},
 	{"empty-signal-panics", c.KubeletAlive, "ignores a malformed signal", rewrite(bus, "len(event.Body) == 0", "@ && !ON")},
 	{"acts-on-sleep", c.Unharmed, "ignores a malformed signal", before(bus, "busChan := make(", `bus.SystemBus.AddMatchSignal(dbus.WithMatchMember("PrepareForSleep"))`)},
 	{"drains-only-once", c.PromptStart, "drains again on a second shutdown", after(manager, draining, "m.getPods = func() []*v1.Pod { return nil }")},
@@ -166,6 +189,9 @@ var outsideFaults = []fault{
 	{"sandbox-stays-ready", c.SandboxGone, "stops regular pods before critical pods", after(statuses, merging,
 		"podutil.UpdatePodCondition(&newPodStatus, &v1.PodCondition{Type: v1.PodReadyToStartContainers, Status: v1.ConditionTrue})")},
 	{"accepts-both-forms", c.BadConfig, "refuses both forms", rewrite(validation, "len(kc.ShutdownGracePeriodByPodPriority) != 0 &&", "!ON && @")},
+	{"accepts-short-period", c.BadConfig, "refuses a period under one second", rewrite(validation, "kc.ShutdownGracePeriod.Duration < time.Second", "@ && !ON")},
+	{"accepts-gate-off", c.BadConfig, "refuses a period when the feature gate", rewrite(validation, "&& !localFeatureGate.Enabled(features.GracefulNodeShutdown)", "@ && !ON")},
+	{"accepts-priority-gate-off", c.BadConfig, "refuses priority groups when", rewrite(validation, "len(kc.ShutdownGracePeriodByPodPriority) != 0 {", "!ON && @")},
 	{"accepts-long-critical", c.BadConfig, "refuses a critical period above", rewrite(validation, "> kc.ShutdownGracePeriod.Duration", "@ && !ON")},
 }
 
